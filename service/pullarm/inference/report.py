@@ -8,6 +8,7 @@ import numpy as np
 from pullarm.inference.experiment import Experiment
 from pullarm.inference.lift import Lift, estimate_lift
 from pullarm.inference.means import Means, estimate_means
+from pullarm.inference.mismatch import Mismatch
 from pullarm.inference.schema import ArmReport, Estimate, Estimates, Interval, Report
 from pullarm.inference.verdict import Race, Verdict, mismatch_verdict, race_verdict
 from pullarm.policies.comparison.contrast import Comparison, Contrast
@@ -40,13 +41,18 @@ def make_report(
     estimates: bool = False,
 ) -> Report:
     """`arms` are those to list, with the control among them."""
-    return _Analysis(experiment.including([arm.id for arm in arms]), arms, confidence).report(
-        control, estimates
-    )
+    return _Analysis(experiment, arms, confidence).report(control, estimates)
+
+
+def find_winner(experiment: Experiment, arms: Sequence[ArmFacts], confidence: float) -> str | None:
+    """The report's winner, without the cost of the rest."""
+    analysis = _Analysis(experiment, arms, confidence)
+    return analysis.verdict(analysis.race(), experiment.traffic.mismatch()).winner
 
 
 class _Analysis:
     def __init__(self, experiment: Experiment, arms: Sequence[ArmFacts], confidence: float) -> None:
+        experiment = experiment.including([arm.id for arm in arms])
         self.experiment, self.arms, self.confidence = experiment, arms, confidence
         self.rows: Ints = np.array([experiment.roster.rows[arm.id] for arm in arms], np.int64)
         traffic = experiment.traffic
@@ -64,9 +70,9 @@ class _Analysis:
         self.worth: Floats = self.values * (self.means.beliefs()[0] + self.comparison.offset)
 
     def report(self, control: str | None, with_estimates: bool) -> Report:
-        experiment, race = self.experiment, self._race()
+        experiment, race = self.experiment, self.race()
         mismatch = experiment.traffic.mismatch()
-        verdict = mismatch_verdict(experiment, mismatch) if mismatch else self._verdict(race)
+        verdict = self.verdict(race, mismatch)
         baseline = experiment.roster.rows.get(control or "")
         effects = self._effects(baseline)
         lift = estimate_lift(experiment, self.means, _MARGIN * (1 - self.confidence))
@@ -88,7 +94,7 @@ class _Analysis:
             arms=arms,
         )
 
-    def _race(self) -> Race | None:
+    def race(self) -> Race | None:
         rows = self.contenders
         if len(rows) == 1:
             # The others were paused in order to ship this one, and the verdict should still be there to read.
@@ -99,7 +105,9 @@ class _Analysis:
         race = Race(rows, leader, leads, float(self.values[rows].max()))
         return race if rows[race.leader] in self.contenders else None
 
-    def _verdict(self, race: Race | None) -> Verdict:
+    def verdict(self, race: Race | None, mismatch: Mismatch | None) -> Verdict:
+        if mismatch:
+            return mismatch_verdict(self.experiment, mismatch)
         if not self.means.count.any():
             return Verdict(
                 None,

@@ -1,0 +1,49 @@
+"""A bandit's report, from all that has settled by now."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from pullarm.core.learner import Learner
+from pullarm.engine.bandit import Bandit
+from pullarm.inference.experiment import Experiment
+from pullarm.inference.report import ArmFacts, find_winner, make_report
+from pullarm.inference.schema import Report
+
+T = TypeVar("T")
+
+
+async def read_report(bandit: Bandit, confidence: float, *, estimates: bool) -> Report:
+    return await _analyse(bandit, partial(make_report, confidence=confidence, estimates=estimates))
+
+
+async def read_winner(bandit: Bandit, confidence: float) -> str | None:
+    return await _analyse(bandit, lambda experiment, arms, _: find_winner(experiment, arms, confidence))
+
+
+async def _analyse(bandit: Bandit, analysis: Callable[[Experiment, list[ArmFacts], str | None], T]) -> T:
+    async with bandit.settler.lock:
+        await bandit.settler.advance(bandit.revision, bandit.definition)
+        experiment = bandit.settler.experiment(bandit.definition)
+        # Read after settling, so that the model holds every decision that has settled.
+        async with bandit.model() as (model, _):
+            arms, control = _facts(model.learner, experiment), model.learner.roster.control
+        return await asyncio.to_thread(analysis, experiment, arms, control)
+
+
+def _facts(learner: Learner, experiment: Experiment) -> list[ArmFacts]:
+    """The arms on offer, and those that have left with decisions to their name."""
+    roster, tallies = learner.roster, learner.tallies.by_row()
+    settled = dict(zip(experiment.roster.ids, experiment.traffic.settled.tolist(), strict=True))
+    values = {arm.id: arm.value for arm in learner.definition.arms if arm.value != 1}
+    facts = []
+    for arm in {**roster.live, **roster.rows}:
+        tally = tallies[roster.rows[arm]]
+        if arm in roster.live or arm == roster.control or any(tally):
+            first_slots = tally.decisions + tally.unexposed - tally.later_slots
+            pending = max(int(first_slots - settled.get(arm, 0)), 0)
+            live = arm in roster.live and arm not in roster.paused
+            counts = int(tally.late), int(tally.refused), int(tally.clipped)
+            facts.append(ArmFacts(arm, live, values.get(arm), pending, *counts))
+    return facts
