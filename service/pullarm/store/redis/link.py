@@ -31,8 +31,9 @@ class Link(asyncio.Protocol):
         self._reader = hiredis.Reader()
         self._replies: deque[asyncio.Future[Any]] = deque()
         self._transport: asyncio.Transport | None = None
-        self._unsent: list[bytes] | None = []
-        """Commands held back until the login has succeeded."""
+        self._unsent: list[bytes] = []
+        self._ready = False
+        """Commands are held back until the login has succeeded."""
         self._backlog = 0
         self._watchdog = Watchdog(timeout, self._waiting, self._hang)
         self._timeout = timeout
@@ -49,10 +50,12 @@ class Link(asyncio.Protocol):
             return reply
         self._replies.append(reply)
         self._watchdog.watch()
-        if self._unsent is not None:
-            self._unsent.append(packed)
-        elif self._transport and not self._transport.is_closing():
-            self._transport.write(packed)  # uvloop joins the writes of one turn of the loop.
+        self._unsent.append(packed)
+        if len(self._replies) == 1:
+            self._flush()
+        elif len(self._unsent) == 1:
+            # The link is busy, so the commands of this turn of the loop share one system call.
+            self._loop.call_soon(self._flush)
         return reply
 
     def close(self, problem: str = "was disconnected", error: type[StoreUnavailable] = LinkLost) -> None:
@@ -87,9 +90,13 @@ class Link(asyncio.Protocol):
             transport.writelines(map(_pack, greeting))
 
     def _release(self) -> None:
-        if self._unsent and self._transport and not self._transport.is_closing():
-            self._transport.writelines(self._unsent)
-        self._unsent = None
+        self._ready = True
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._ready and self._transport and not self._transport.is_closing():
+            self._transport.write(b"".join(self._unsent))
+            self._unsent.clear()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
