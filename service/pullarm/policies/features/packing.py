@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 Features = bytes
@@ -40,7 +41,13 @@ def unpack(features: Features) -> list[float] | dict[str, Any] | None:
     """The features as the caller wrote them. A vector's numbers keep about seven digits."""
     if is_named(features):
         return named(features)
-    return [float(str(number)) for number in vectors([features])[0]] if features else None
+    if not features:
+        return None
+    # orjson writes a float32 with the fewest digits that name it, so 0.1 comes back as 0.1.
+    numbers: list[float] = orjson.loads(
+        orjson.dumps(vectors([features])[0], option=orjson.OPT_SERIALIZE_NUMPY)
+    )
+    return numbers
 
 
 def is_named(features: Features) -> bool:
