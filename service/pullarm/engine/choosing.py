@@ -31,6 +31,7 @@ class _Batch:
     def __init__(self, bandit: Bandit, requests: list[ChooseRequest], repeats: Repeats | None) -> None:
         self.bandit, self.requests, self.repeats = bandit, requests, repeats
         self.learner = bandit.follower.model.learner
+        self.learner.memory.winner = self.learner.roster.rows.get(bandit.record.winner, -1)
         self.admission = Admission(bandit.record, self.learner.roster)
         self.nonce = new_nonce()
         self.asks: list[Ask] = []

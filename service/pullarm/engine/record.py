@@ -20,6 +20,8 @@ class BanditRecord(BaseModel):
     context_length: int = 0
     arm_feature_length: int = 0
     """The lengths of the first vectors that a contextual policy was given; 0 until then."""
+    winner: str = ""
+    """Under `best_arm`, the report's winner at the last visit since the definition was edited."""
 
     @classmethod
     def read(cls, record: Record) -> Self:

@@ -8,8 +8,10 @@ from pullarm.core.learner import Learner
 from pullarm.engine.bandit import Bandit
 from pullarm.engine.desk import Desk
 from pullarm.engine.model import Model
+from pullarm.engine.reporting import read_winner
 from pullarm.engine.settler import Settler
 from pullarm.engine.stats import stats, summary
+from pullarm.policies.best_arm import BestArm
 from pullarm.store.base import Checkpoint, LogState, Retention
 
 _SOONEST_MS = 500
@@ -41,6 +43,10 @@ async def visit(desk: Desk, bandit: Bandit) -> tuple[bytes, int]:
         if may_checkpoint and settler.position.seq > state.checkpoints.get(Settler.KIND, 0):
             checkpoints[Settler.KIND] = settler.checkpoint(definition)
 
+    if delay_ms and isinstance(definition.policy, BestArm):
+        winner = await read_winner(bandit, definition.policy.confidence) or ""
+        if winner != bandit.record.winner:
+            await bandit.agree_on(bandit.record.changed(winner=winner))
     if checkpoints:
         await _save(desk, bandit, checkpoints)
         state = await bandit.journal.state(bandit.revision)

@@ -115,6 +115,8 @@ class Memory(Arrays):
         self.silence = silence
         """The scaled default reward, or None when silence is ignored."""
         self.evidence = Evidence(*np.zeros((5, 0)))
+        self.winner: int | None = None
+        """The arm that the report names, or -1. None offline, where there is no report. Never stored."""
         self.cache: dict[Hashable, Any] = {}
         """Never stored, and emptied when arms are forgotten. The policy keeps it current and bounded."""
         self._derived: dict[Hashable, Any] = {}
