@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
-from pullarm.core.events import Decisions, Offer, PackedAdvice, Report
+from pullarm.core.events import Decisions, Offer, Report
 from pullarm.core.roster import Roster
 from pullarm.policies.base import Policy
 from pullarm.policies.features.packing import NO_FEATURES, Features
@@ -70,11 +71,12 @@ class Columns:
         offers = list({id(offer): offer for offer in by_row}.values())
         place = {id(offer): position for position, offer in enumerate(offers)}
         rows = [place[id(offer)] for offer in by_row]
-        ids = dict.fromkeys(arm for offer in offers for arm in offer.ids)
+        ids = list(dict.fromkeys(chain.from_iterable(offer.ids for offer in offers)))
         column_of = {arm: column for column, arm in enumerate(ids)}
+        columns = [None if offer.ids == ids else [column_of[arm] for arm in offer.ids] for offer in offers]
         cells = (
             np.repeat(np.arange(len(offers)), [len(offer.ids) for offer in offers]),
-            np.array([column_of[arm] for offer in offers for arm in offer.ids], np.int64),
+            np.fromiter(chain.from_iterable(own or range(len(ids)) for own in columns), np.int64),
         )
         eligible, probabilities = np.zeros((len(offers), len(ids)), bool), np.zeros((len(offers), len(ids)))
         eligible[cells] = True
@@ -85,20 +87,20 @@ class Columns:
             told = [reward for offer in offers for reward in offer.arm_rewards or [low] * len(offer.ids)]
             arm_rewards[cells] = (np.array(told) - low) / span
             arm_rewards = arm_rewards[rows]
-        advice = [
-            spread_advice(offer.advice, [column_of[arm] for arm in offer.ids], len(ids))
-            for offer in (offers if self.policy.takes_advice else ())
+        spread = [
+            spread_advice(each.advice, own, len(ids)) for each, own in zip(offers, columns, strict=True)
         ]
-        advice = [advice[row] for row in rows] if advice else []
+        advice = [spread[row] for row in rows] if self.policy.takes_advice else []
         return Offers(roster.rows_of(ids), eligible[rows], probabilities[rows], advice, arm_rewards)
 
 
-def spread_advice(advice: PackedAdvice | None, columns: Sequence[int], width: int) -> Advice:
-    """Advice in a menu's order, laid out over the columns that the menu's arms have."""
-    spread = np.zeros((len(advice or ()), width))
-    if advice:
-        spread[:, columns] = list(advice.values())
-    return dict(zip(advice or (), spread, strict=True))
+def spread_advice(advice: Advice | None, columns: list[int] | None, width: int) -> Advice:
+    """Advice in a menu's order, laid out over its arms' columns. None stands for all of them, in order."""
+    if not advice or columns is None:
+        return advice or {}
+    spread = np.zeros((len(advice), width))
+    spread[:, columns] = list(advice.values())
+    return dict(zip(advice, spread.tolist(), strict=True))
 
 
 def _even_offer(ids: Sequence[str], arm: str, probability: float) -> Offer:

@@ -1,18 +1,22 @@
 """The one place where arms are drawn, and where the probability that was used is recorded."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from math import nextafter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pullarm.core.events import Decisions, Menu
 from pullarm.core.learner import Learner
-from pullarm.core.queries import Ask, Block, blocks
+from pullarm.core.queries import Ask, Block, blocks, by_ask
 from pullarm.policies.inputs import Floats, Ints, Query
 
 T = TypeVar("T")
+_HALF_STEP = 2.0**28
+"""Adding this to a float64 and taking it away rounds to the smallest step of a float16."""
 
 
 class Draw(NamedTuple):
@@ -27,13 +31,11 @@ def distributions(learner: Learner, asks: Sequence[Ask], *, alone: bool = False)
 
     With `alone`, each is answered as if it were the only request, so that the batch is not spread.
     """
-    found: dict[int, Floats] = {}
-    for block in blocks(learner, asks):
-        query = replace(block.query, repeats=np.zeros_like(block.query.repeats)) if alone else block.query
-        chances, edges = block.flatten(_chances(learner, query))
-        rows = [chances[start:end] for start, end in pairwise(edges)]
-        found.update(zip(block.asks, (rows[row] for row in block.rows), strict=True))
-    return [found[position] for position in range(len(asks))]
+
+    def chances(query: Query) -> Floats:
+        return _chances(learner, replace(query, repeats=np.zeros_like(query.repeats)) if alone else query)
+
+    return by_ask(learner, asks, chances)
 
 
 def draw(learner: Learner, asks: Sequence[Ask], rng: np.random.Generator) -> Draw:
@@ -46,11 +48,9 @@ def draw(learner: Learner, asks: Sequence[Ask], rng: np.random.Generator) -> Dra
     most_slots = max([ask.count for ask in asks], default=1)
     for block in blocks(learner, asks):
         for slot in range(most_slots):
-            uniforms = rng.random(len(block.asks))
+            uniforms: list[float] = rng.random(len(block.asks)).tolist()
             if learner.definition.policy.lasting_units:
-                uniforms[:] = [
-                    asks[at].point or fresh for at, fresh in zip(block.asks, uniforms, strict=True)
-                ]
+                uniforms = [asks[at].point or fresh for at, fresh in zip(block.asks, uniforms, strict=True)]
             taken = _draw_block(learner, block, uniforms, result, slot)
             decisions.menu += [menus.setdefault(menu, len(menus)) for menu in block.menus]
             owners += block.asks
@@ -60,7 +60,9 @@ def draw(learner: Learner, asks: Sequence[Ask], rng: np.random.Generator) -> Dra
             wanted = [min(asks[at].count, len(asks[at].menu.ids)) for at in block.asks]
             if not (more := [member for member, count in enumerate(wanted) if count > slot + 1]):
                 break
-            block = _next_slot(learner, block, more, taken)
+            block = block.select(more)
+            block.query.eligible[np.arange(len(more)), taken[more]] = False
+            block.query.in_flight = learner.in_flight[block.query.arms]
     decisions.menus = list(menus)
     if owners != list(range(len(asks))):
         order = sorted(range(len(owners)), key=owners.__getitem__)
@@ -92,54 +94,40 @@ def _chances(learner: Learner, query: Query) -> Floats:
     return chances
 
 
-def _sample(chances: Floats, edges: list[int], rows: Ints, uniforms: Floats) -> Ints:
-    """A place in each of these rows, by one search in the running sum of all the rows, end to end."""
-    running = np.zeros(len(chances) + 1)
-    np.add.accumulate(chances, out=running[1:])
-    bounds = running[edges]
-    points = np.minimum(bounds[rows] + uniforms, np.nextafter(bounds[1:], 0)[rows])
-    return running[1:].searchsorted(points, "right")
+def _sample(chances: Floats, edges: list[int], rows: list[int], uniforms: list[float]) -> list[int]:
+    """A place in each of these rows, by a search in the running sum of all the rows, end to end."""
+    running = np.add.accumulate(chances).data
+    places = []
+    for row, uniform in zip(rows, uniforms, strict=True):
+        start, last = edges[row], edges[row + 1] - 1
+        point = running[start - 1] + uniform if start else uniform
+        if point >= running[last]:
+            point = nextafter(running[last], 0)
+        places.append(bisect_right(running, point, start, last))
+    return places
 
 
-def _draw_block(learner: Learner, block: Block, uniforms: Floats, result: Draw, slot: int) -> Ints:
+def _draw_block(learner: Learner, block: Block, uniforms: list[float], result: Draw, slot: int) -> Ints:
     """Adds the block's distributions and decisions to the result. Returns each ask's column."""
-    chances, edges = block.flatten(_chances(learner, block.query))
-    rows, decisions = np.array(block.rows), result.decisions
+    chances, edges, rows = block.flatten(_chances(learner, block.query)), block.edges, block.rows
     places = _sample(chances, edges, rows, uniforms)
-    positions = [place - edges[row] for place, row in zip(places.tolist(), block.rows, strict=True)]
-    columns = block.columns
-    taken = np.array(
-        [columns[row][at] for row, at in zip(block.rows, positions, strict=True)] if columns else positions
-    )
+    positions = [place - edges[row] for place, row in zip(places, rows, strict=True)]
+    taken = np.array(positions) if block.cells is None else block.cells[1][places]
     np.add.at(learner.in_flight, block.query.arms[taken], 1.0)
-    decisions.distribution += (rows + len(decisions.odds)).tolist()
+    decisions, policy = result.decisions, learner.definition.policy
+    first = len(decisions.odds)
+    decisions.distribution += [first + row for row in rows]
     decisions.arm += positions
-    decisions.probability += chances[places].tolist()
-    policy = learner.definition.policy
-    size = 8 if policy.full_information else 2
-    packed = b"" if slot and not policy.learns_from_offers else chances.astype(f"<f{size}").tobytes()
+    decisions.probability += map(chances.item, places)
+    packed = b"" if slot and not policy.learns_from_offers else _pack(chances, policy.full_information)
+    size = len(packed) // len(chances)
     decisions.odds += [packed[size * start : size * end] for start, end in pairwise(edges)]
-    result.distributions.extend([chances[start:end] for start, end in pairwise(edges)])
+    result.distributions.extend(block.split(chances))
     return taken
 
 
-def _next_slot(learner: Learner, block: Block, members: list[int], taken: Ints) -> Block:
-    """The block's asks that want another arm, each in a row of its own without the arm that it just got."""
-    query, rows = block.query, [block.rows[member] for member in members]
-    eligible = query.eligible[rows]
-    eligible[np.arange(len(rows)), taken[members]] = False
-    query = replace(
-        query,
-        in_flight=learner.in_flight[query.arms],
-        contexts=[query.contexts[row] for row in rows],
-        eligible=eligible,
-        repeats=np.ones(len(rows), np.int64),
-        advice=[query.advice[row] for row in rows] if query.advice else (),
-    )
-    return Block(
-        query,
-        [block.asks[member] for member in members],
-        list(range(len(rows))),
-        [block.menus[row] for row in rows],
-        block.columns and [block.columns[row] for row in rows],
-    )
+def _pack(chances: Floats, exact: bool) -> bytes:
+    if exact:
+        return chances.astype("<f8").tobytes()
+    # A cast that underflows is thirty times slower, so tiny chances are rounded first.
+    return (chances + _HALF_STEP - _HALF_STEP).astype("<f2").tobytes()

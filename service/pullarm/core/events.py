@@ -100,15 +100,16 @@ class Decisions(Struct, array_like=True, tag=1):
         return [ids[distribution][arm] for distribution, arm in zip(self.distribution, self.arm, strict=True)]
 
     def odds_of(self, distribution: int) -> Floats:
-        odds: Floats = unpack_odds([self.odds[distribution]], len(self.menus[self.menu[distribution]].ids))[0]
-        return odds
+        return _unpack_row(self.odds[distribution], len(self.menus[self.menu[distribution]].ids))
 
     def offer(self, row: int) -> Offer:
-        ids, odds = self.menu_of(row).ids, self.odds_of(self.distribution[row]).tolist()
+        ids, odds = list(self.menu_of(row).ids), self.odds_of(self.distribution[row]).tolist()
         odds[self.arm[row]] = self.probability[row]
-        taken = self.arm[row - self.slot[row] : row] if self.slot else ()
-        left = [position for position in range(len(ids)) if position not in taken]
         advice = self.advice[row] if self.advice else None
+        if not (self.slot and self.slot[row]):
+            return Offer(ids, odds, advice)
+        taken = self.arm[row - self.slot[row] : row]
+        left = [position for position in range(len(ids)) if position not in taken]
         return Offer(
             [ids[position] for position in left],
             [odds[position] for position in left],
@@ -136,7 +137,11 @@ def unpack_odds(rows: Sequence[bytes], width: int) -> Floats:
     """Distributions over one menu, as the rows of a matrix."""
     if all(len(row) == 2 * width for row in rows):
         return np.frombuffer(b"".join(rows), "<f2").reshape(-1, width).astype(np.float64)
-    return np.array([np.frombuffer(row, f"<f{len(row) // width}") for row in rows], np.float64)
+    return np.array([_unpack_row(row, width) for row in rows])
+
+
+def _unpack_row(row: bytes, width: int) -> Floats:
+    return np.frombuffer(row, f"<f{len(row) // width}").astype(np.float64)
 
 
 class Reports(Struct, array_like=True, tag=2):

@@ -1,8 +1,9 @@
 """Lays requests out as the matrices that a policy reads."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, count, repeat
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, count, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ _ONES = np.broadcast_to(np.ones(2**15), 2**15)
 _MAX_CELLS = 2**19
 _MAX_SPARE_COLUMNS = 64
 """Requests share a query while that adds few columns that each does not need."""
+
+Cells = tuple[Ints, Ints]
 
 
 class Ask(Struct, gc=False):
@@ -43,18 +46,42 @@ class Block(Struct):
     """For each of those, its row in the query."""
     menus: list[Menu]
     """For each row."""
-    columns: list[list[int]] | None
-    """For each row, the columns of its menu's arms. None when all rows have one menu."""
+    cells: Cells | None
+    """The row and the column of each menu's arms, end to end. None when each menu is all the columns."""
+    edges: list[int]
+    """Where each row starts among the cells, and where the last ends."""
 
-    def flatten(self, matrix: Floats) -> tuple[Floats, list[int]]:
-        """Each row's numbers in its menu's order, end to end; and where each row starts and the last ends."""
-        if self.columns is None:
-            return matrix.ravel(), list(range(0, matrix.size + 1, matrix.shape[1]))
-        return matrix[_cells(self.columns)], [0, *accumulate(map(len, self.columns))]
+    def flatten(self, matrix: Floats) -> Floats:
+        """Each row's numbers in its menu's order, end to end."""
+        return matrix.ravel() if self.cells is None else matrix[self.cells]
+
+    def split(self, flat: Floats) -> list[Floats]:
+        return [flat[start:end] for start, end in pairwise(self.edges)]
+
+    def select(self, members: list[int]) -> "Block":
+        """Some of its asks, each in a row of its own."""
+        query, rows = self.query, [self.rows[member] for member in members]
+        query = replace(
+            query,
+            contexts=[query.contexts[row] for row in rows],
+            eligible=query.eligible[rows],
+            repeats=np.ones(len(rows), np.int64),
+            advice=[query.advice[row] for row in rows] if query.advice else (),
+        )
+        menus, edges = [self.menus[row] for row in rows], self.edges
+        cells = self.cells and _cells(
+            menus, np.concatenate([self.cells[1][edges[row] : edges[row + 1]] for row in rows])
+        )
+        asks = [self.asks[member] for member in members]
+        return Block(query, asks, list(range(len(rows))), menus, cells, _edges(menus))
 
 
-def _cells(columns: list[list[int]]) -> tuple[Ints, Ints]:
-    return np.arange(len(columns)).repeat(list(map(len, columns))), np.fromiter(chain(*columns), np.int64)
+def _cells(menus: list[Menu], columns: Ints) -> Cells:
+    return np.arange(len(menus)).repeat([len(menu.ids) for menu in menus]), columns
+
+
+def _edges(menus: list[Menu]) -> list[int]:
+    return [0, *accumulate([len(menu.ids) for menu in menus])]
 
 
 def blocks(learner: Learner, asks: Sequence[Ask]) -> Iterator[Block]:
@@ -80,9 +107,24 @@ def blocks(learner: Learner, asks: Sequence[Ask]) -> Iterator[Block]:
             examples = dict(zip(keys, own, strict=True))
             row_of = {key: row for row, key in enumerate(examples)}
             rows, distinct = [row_of[key] for key in keys], list(examples.values())
-            columns = [columns_of[ask.menu] for ask in distinct] if columns_of else None
-            query = _query(learner, union, distinct, columns, np.bincount(rows))
-            yield Block(query, part, rows, [ask.menu for ask in distinct], columns)
+            menus, cells = [ask.menu for ask in distinct], None
+            if columns_of:
+                cells = _cells(menus, np.fromiter(chain(*map(columns_of.__getitem__, menus)), np.int64))
+            query = _query(learner, union, distinct, cells, np.bincount(rows))
+            if policy.takes_advice:
+                query.advice = [
+                    spread_advice(ask.advice, columns_of.get(ask.menu), len(union.ids)) for ask in distinct
+                ]
+            yield Block(query, part, rows, menus, cells, _edges(menus))
+
+
+def by_ask(learner: Learner, asks: Sequence[Ask], answer: Callable[[Query], Floats]) -> list[Floats]:
+    """Each ask's row of the answers, in its menu's order."""
+    found: dict[int, Floats] = {}
+    for block in blocks(learner, asks):
+        rows = block.split(block.flatten(answer(block.query)))
+        found.update(zip(block.asks, [rows[row] for row in block.rows], strict=True))
+    return [found[position] for position in range(len(asks))]
 
 
 def _unions(menus: list[Menu]) -> Iterator[tuple[Menu, dict[Menu, list[int]]]]:
@@ -119,18 +161,12 @@ def _candidates(menu: Menu) -> Iterator[tuple[str, Features, float]]:
     return zip(menu.ids, menu.features or repeat(NO_FEATURES), menu.values or repeat(1.0), strict=False)
 
 
-def _query(
-    learner: Learner, union: Menu, rows: list[Ask], columns: list[list[int]] | None, repeats: Ints
-) -> Query:
+def _query(learner: Learner, union: Menu, rows: list[Ask], cells: Cells | None, repeats: Ints) -> Query:
     policy, width = learner.definition.policy, len(union.ids)
     arms = learner.roster.menu_rows(union)
     learner.make_room()
     eligible = np.zeros((len(rows), width), bool)
-    eligible[... if columns is None else _cells(columns)] = True
-    advice = [
-        spread_advice(ask.advice, range(width) if columns is None else columns[row], width)
-        for row, ask in enumerate(rows if policy.takes_advice else ())
-    ]
+    eligible[cells or ...] = True
     return Query(
         arms,
         union.ids,
@@ -141,5 +177,4 @@ def _query(
         eligible,
         repeats,
         learner.low / learner.span,
-        advice,
     )

@@ -22,6 +22,7 @@ _MAX_SIZE = 8_000
 """About the arms to score in all the groups. Each estimate scores them again."""
 _MIN_GROUPS = 16
 _MAX_STRIDE = 32
+_USUAL_WIDTH = 20
 _EPOCH_REWARDS = 1_000
 _EPOCH_REWARDS_AN_ARM = 50
 
@@ -101,7 +102,9 @@ class Regret:
                 for position, count in Counter(batch.arm).items():
                     group.chosen[position] = group.chosen.get(position, 0) + count
                 return
-        stride = min(_MAX_STRIDE, 1 + first // (2 * _MAX_GROUPS))
+        # Wide menus are dear to judge, so their sample thins out sooner.
+        width = len(batch.menus[0].ids) if batch.menus and (contexts or batch.menus[0].listed) else 0
+        stride = min(_MAX_STRIDE, 1 + first * max(width, _USUAL_WIDTH) // (2 * _MAX_GROUPS * _USUAL_WIDTH))
         for row, position in enumerate(batch.arm):
             # A hash of the count, since every nth decision could fall in step with the traffic.
             sampled = (first + row) * 2654435761 % 2**32 * stride < 2**32
@@ -142,7 +145,7 @@ def _judge(groups: dict[Key, _Group], learner: Learner) -> float:
         query = block.query
         worth = query.worth(learner.definition.policy.expected(learner.memory, query))
         gaps = np.where(query.eligible, worth, -np.inf).max(1, keepdims=True) - worth
-        flat, edges = block.flatten(gaps)
+        flat, edges = block.flatten(gaps), block.edges
         places = [
             edges[row] + at for ask, row in zip(block.asks, block.rows, strict=True) for at in counts[ask]
         ]

@@ -5,17 +5,18 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from pullarm.policies.base import Policy
-from pullarm.policies.experts import Experts
+from pullarm.policies.experts import Experts, Panel, panels
 from pullarm.policies.exponential import (
     Eta,
     Gamma,
     exp3_rates,
     offers_of,
+    rates_by_row,
     rounds_so_far,
     weighted_rewards,
 )
 from pullarm.policies.index import even_shares
-from pullarm.policies.inputs import Advice, Bools, Floats, Issued, Outcomes, Query
+from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
 
 
@@ -36,21 +37,21 @@ class Exp4(Policy):
         for events in filter(len, (issued, outcomes)):
             offers = offers_of(events)
             earned = weighted_rewards(memory, events, np.arange(len(events)))
-            for row, advice in enumerate(offers.advice):
-                if advice and earned[row]:
-                    eligible = offers.eligible[row]
-                    _, eta = self._rates(memory, advice, eligible)
-                    experts.credit(advice, eligible, earned[row] * (offers.arms == events.arms[row]), eta)
+            for panel in panels(offers.advice, offers.eligible, earned.nonzero()[0].tolist()):
+                chosen = offers.arms == events.arms[panel.rows, None]
+                gains = earned[panel.rows, None] * (panel.advice * chosen[:, None]).sum(axis=2)
+                _, etas = self._rates(memory, panel, offers.eligible)
+                for eta in np.unique(etas).tolist():
+                    experts.credit(panel.experts, gains[etas[:, 0] == eta].sum(axis=0), eta)
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         experts, shares = Experts(memory), even_shares(query.eligible)
-        for row, advice in enumerate(query.advice):
-            if advice:
-                gamma, eta = self._rates(memory, advice, query.eligible[row])
-                followed = experts.blend(advice, query.eligible[row], eta)
-                shares[row] = gamma * shares[row] + (1 - gamma) * followed
+        for panel in panels(query.advice, query.eligible, range(len(query.advice))):
+            gamma, eta = self._rates(memory, panel, query.eligible)
+            shares[panel.rows] = gamma * shares[panel.rows] + (1 - gamma) * experts.blend(panel, eta)
         return shares
 
-    def _rates(self, memory: Memory, advice: Advice, eligible: Bools) -> tuple[float, float]:
-        arms = int(np.count_nonzero(eligible))
-        return exp3_rates(self.gamma, self.eta, arms, max(len(advice), 2), rounds_so_far(memory))
+    def _rates(self, memory: Memory, panel: Panel, eligible: Bools) -> tuple[Floats, Floats]:
+        experts, t = max(len(panel.experts), 2), rounds_so_far(memory)
+        sizes = eligible[panel.rows].sum(axis=1)
+        return rates_by_row(lambda arms: exp3_rates(self.gamma, self.eta, arms, experts, t), sizes)

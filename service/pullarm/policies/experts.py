@@ -1,14 +1,26 @@
 """Exponential weights over the experts whose advice comes with each request."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from pullarm.policies.exponential import Weights
-from pullarm.policies.index import even_shares
 from pullarm.policies.inputs import Advice, Bools, Floats
 from pullarm.policies.memory import Memory
 from pullarm.policies.slots import NOWHERE, Slots
 
 REMEMBERED_EXPERTS = 10_000
+
+
+class Panel(NamedTuple):
+    """Requests that the same experts advised."""
+
+    rows: list[int]
+    experts: tuple[str, ...]
+    advice: Floats
+    """Rows by experts by columns. Each expert's sums to 1 over the row's eligible columns."""
 
 
 class Experts:
@@ -18,22 +30,20 @@ class Experts:
         self._memory = memory
         self._slots = Slots[str](memory, "experts", REMEMBERED_EXPERTS)
 
-    def blend(self, advice: Advice, eligible: Bools, eta: float) -> Floats:
-        """The weighted mean of the advice."""
-        members = self._slots.find(list(advice))
-        shares = self._weights().shares(members, np.ones((1, len(members)), np.bool_), eta)
-        blended: Floats = shares[0] @ advice_table(advice, eligible)
-        return blended
+    def blend(self, panel: Panel, eta: Floats | float) -> Floats:
+        """The weighted mean of the advice, for each of the panel's rows."""
+        members = self._slots.find(panel.experts)
+        shares = self._weights().shares(members, np.ones(panel.advice.shape[:2], np.bool_), eta)
+        return np.asarray((shares[:, None] @ panel.advice)[:, 0])
 
-    def credit(self, advice: Advice, eligible: Bools, rewards: Floats, eta: float) -> None:
-        """Each expert gains what its advice would have earned, given each column's reward."""
-        names = list(advice)
-        fresh = self._slots.claim(names)
+    def credit(self, experts: Sequence[str], earned: Floats, eta: float) -> None:
+        """Each expert gains what its advice would have earned."""
+        fresh = self._slots.claim(experts)
         weights = self._weights()
         weights.gains[fresh], weights.known[fresh] = 0.0, False
-        members = self._slots.find(names)
+        members = self._slots.find(experts)
         kept = members != NOWHERE
-        weights.add(members[kept], (advice_table(advice, eligible) @ rewards)[kept], eta)
+        weights.add(members[kept], earned[kept], eta)
 
     def _weights(self) -> Weights:
         shape = (self._slots.size,)
@@ -43,8 +53,15 @@ class Experts:
         )
 
 
-def advice_table(advice: Advice, eligible: Bools) -> Floats:
-    """Experts by columns, over the eligible ones. An expert who names none of them counts as indifferent."""
-    table = np.array(list(advice.values())) * eligible
-    totals = table.sum(axis=1, keepdims=True)
-    return np.where(totals > 0, table / np.where(totals > 0, totals, 1.0), even_shares(eligible))
+def panels(advice: Sequence[Advice], eligible: Bools, rows: Iterable[int]) -> Iterator[Panel]:
+    """Those of the rows that have advice, grouped by their experts."""
+    groups: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    for row in rows:
+        if advice[row]:
+            groups[tuple(advice[row])].append(row)
+    for experts, members in groups.items():
+        allowed = eligible[members, None]
+        table = np.array([list(advice[row].values()) for row in members]) * allowed
+        # An expert who names no eligible arm counts as indifferent.
+        table += allowed * ~table.any(axis=2, keepdims=True)
+        yield Panel(members, experts, table / table.sum(axis=2, keepdims=True))

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -78,8 +78,7 @@ class ExponentialPolicy(Policy):
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         t = rounds_so_far(memory)
         sizes = query.eligible.sum(axis=1)
-        rates = np.array([self.rates(max(size, 2), t) for size in sizes.tolist()])
-        gamma, eta = rates[:, :1], rates[:, 1:]
+        gamma, eta = rates_by_row(lambda arms: self.rates(max(arms, 2), t), sizes)
         shares = arm_weights(memory).shares(query.arms, query.eligible, eta)
         mixed: Floats = (1 - gamma) * shares + query.eligible * (gamma / sizes[:, None])
         return mixed
@@ -91,6 +90,13 @@ def exp3_rates(
     """Fills in gamma and eta with those that minimise the regret bound if play ends at t."""
     gamma = gamma or min(1.0, math.sqrt(arms * math.log(experts) / ((math.e - 1) * t)))
     return gamma, eta or gamma / arms
+
+
+def rates_by_row(rates: Callable[[int], tuple[float, float]], sizes: Ints) -> tuple[Floats, Floats]:
+    """Gamma and eta as columns, from each row's number of arms."""
+    by_size = {size: rates(size) for size in set(sizes.tolist())}
+    table = np.array([by_size[size] for size in sizes.tolist()])
+    return table[:, :1], table[:, 1:]
 
 
 def arm_weights(memory: Memory) -> Weights:

@@ -11,7 +11,7 @@ from pullarm.policies.features.packing import Features
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
-Advice = dict[str, Floats]
+Advice = dict[str, list[float]]
 """Each expert's distribution over the columns."""
 
 

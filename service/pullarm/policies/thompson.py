@@ -25,15 +25,14 @@ def remembered(memory: Memory, query: Query, chances: Callable[[Floats], Floats]
 
     Decisions that the evidence lacks, this batch's even share among them, count once they double an arm's.
     """
-    issued = memory.evidence.issued[query.arms] + 1
-    unfolded = (
-        query.in_flight + np.maximum(query.repeats - 1, 0) / query.eligible.sum(axis=1) @ query.eligible
-    )
-    growth = 2.0 ** np.floor(np.log2(1 + unfolded / issued))
-    key = [array.tobytes() for array in (query.arms, query.values, query.eligible, growth)]
+    issued, unfolded = memory.evidence.issued[query.arms] + 1, query.in_flight
+    if max(query.repeats.tolist()) > 1:
+        unfolded = unfolded + np.maximum(query.repeats - 1, 0) / query.eligible.sum(axis=1) @ query.eligible
+    _, doublings = np.frexp((issued + unfolded) / issued)
+    key = [array.tobytes() for array in (query.arms, query.values, query.eligible, doublings)]
     last: list[tuple[list[bytes], Floats]] = memory.derived("last chances", list)
     if not last or last[0][0] != key:
-        last[:] = [(key, chances(issued * growth - 1))]
+        last[:] = [(key, chances(np.ldexp(issued, doublings - 1) - 1))]
     return last[0][1].copy()
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.experts import Experts
+from pullarm.policies.experts import Experts, panels
 from pullarm.policies.exponential import arm_weights, offers_of
 from pullarm.policies.full_information import FullInformationPolicy, discounted_rewards, reported_rounds
 from pullarm.policies.index import share_best
@@ -33,15 +33,12 @@ class WeightedMajority(FullInformationPolicy):
         for arms, rewards, _ in reported_rounds(outcomes):
             arm_weights(memory).add(arms, rewards.sum(axis=0), eta)
         experts, offers, rewards = Experts(memory), offers_of(outcomes), discounted_rewards(outcomes)
-        for row, advice in enumerate(offers.advice):
-            if advice:
-                eligible = offers.eligible[row]
-                experts.credit(advice, eligible, np.where(eligible, rewards[row], 0.0), eta)
+        for panel in panels(offers.advice, offers.eligible, range(len(offers.advice))):
+            experts.credit(panel.experts, np.einsum("rec,rc->e", panel.advice, rewards[panel.rows]), eta)
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         experts, eta = Experts(memory), -math.log(self.beta)
         votes = arm_weights(memory).shares(query.arms, query.eligible, eta)
-        for row, advice in enumerate(query.advice):
-            if advice:
-                votes[row] = experts.blend(advice, query.eligible[row], eta)
+        for panel in panels(query.advice, query.eligible, range(len(query.advice))):
+            votes[panel.rows] = experts.blend(panel, eta)
         return share_best(votes.round(_TIE_DIGITS), query)

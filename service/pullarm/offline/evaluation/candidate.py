@@ -6,7 +6,7 @@ from pullarm.core.definition import Definition
 from pullarm.core.draw import distributions
 from pullarm.core.events import History, Logged, Report
 from pullarm.core.learner import Learner
-from pullarm.core.queries import Ask, blocks
+from pullarm.core.queries import Ask, by_ask
 from pullarm.offline import lessons
 from pullarm.offline.evaluation.by_arm import ByArm
 from pullarm.offline.evaluation.reward_model import MODEL_LAG
@@ -16,6 +16,7 @@ from pullarm.policies.auto.policy import Auto
 from pullarm.policies.base import Policy
 from pullarm.policies.features.packing import NO_FEATURES, unpack, vector_length
 from pullarm.policies.inputs import Floats, Ints
+from pullarm.policies.thompson import Thompson
 
 _START_MS = 2**40
 _FOLD_MS = 1000
@@ -57,23 +58,20 @@ class Candidate:
         ):
             raise ValueError("the log's arms come and go, which has no sound meaning for this policy")
         asks, line = self._asks(rows)
-        if self._personal and self.policy.contextual:
+        if self.policy.contextual or isinstance(self.policy, Thompson):
             return ByArm.of(distributions(self.learner, asks, alone=True), line)
         if self._personal:
             return ByArm.of(distributions(self.learner, asks), line)
-        # Requests in one batch would make room for each other.
+        # The others may let the requests of one batch make room for each other.
         return ByArm.of([distributions(self.learner, [ask])[0] for ask in asks], line)
 
     def expected(self, rows: Rows) -> ByArm:
         asks, line = self._asks(rows)
-        found: dict[int, Floats] = {}
-        for block in blocks(self.learner, asks):
-            rewards = self.learner.low + self.learner.span * self.policy.expected(
-                self.learner.memory, block.query
-            )
-            for ask, row in zip(block.asks, block.rows, strict=True):
-                found[ask] = rewards[row] if block.columns is None else rewards[row, block.columns[row]]
-        return ByArm.of([found[ask] for ask in range(len(asks))], line)
+        learner, expected = self.learner, self.policy.expected
+        rewards = by_ask(
+            learner, asks, lambda query: learner.low + learner.span * expected(learner.memory, query)
+        )
+        return ByArm.of(rewards, line)
 
     def teach(self, rows: Rows, probabilities: Floats) -> None:
         """Each row of the log comes through here once, so this is where the policy may refuse one."""
