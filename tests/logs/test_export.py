@@ -180,3 +180,10 @@ def test_a_failed_export_leaves_the_earlier_file(sqlite_service, tmp_path):
     result = run("export", "missing", "-o", file, service=sqlite_service, exit_code=1)
     assert "bandit_not_found" in result.stderr
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_an_export_over_a_private_file_is_private_and_unpacks_under_its_own_name(sqlite_service, tmp_path):
+    (file := tmp_path / "log.jsonl.gz").touch(0o600)
+    run("export", sqlite_service.create(), "-o", file, service=sqlite_service)
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert file.read_bytes()[10:].startswith(b"log.jsonl\0")

@@ -1,6 +1,9 @@
 """The `pullarm` program."""
 
+import atexit
+import gc
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -15,6 +18,16 @@ app = typer.Typer(
     # Tracebacks with local variables would print keys and Redis passwords.
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def _start_quickly() -> None:
+    # BLAS's threads, and searching the libraries' objects for garbage, cost a command more than they save.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 _modules = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 # Typer prepares every command that it has, which takes longer than many of them do.
 for name in [name for name in _modules if [name] == sys.argv[1:2]] or _modules:

@@ -13,7 +13,6 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
-    from rich.table import Table
 
 
 def safe(text: object) -> str:
@@ -40,7 +39,7 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2))
 
 
-def console(*, stderr: bool = False) -> Console:
+def _console(*, stderr: bool = False) -> Console:
     """A console on which strings are only text. Off a terminal, lines are not wrapped."""
     from rich.console import Console
 
@@ -48,24 +47,26 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> Table:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
     """Columns of numbers are set to the right; `None` is shown as a dash."""
     from rich import box
+    from rich.cells import cell_len
     from rich.table import Table
     from rich.text import Text
 
-    rows = list(rows)
-    result = Table(title=Text(safe(title or ""), "bold"), title_justify="left", box=box.SIMPLE_HEAD)
+    rows, console = list(rows), _console()
+    table = Table(title=Text(safe(title or ""), "bold"), title_justify="left", box=box.SIMPLE_HEAD)
     for index, name in enumerate(columns):
         numeric = all(isinstance(row[index], int | float | None) for row in rows)
-        result.add_column(Text(safe(name)), justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        result.add_row(*(Text(_cell(value)) for value in row))
-    return result
-
-
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    console().print(table(columns, rows, title))
+        table.add_column(Text(safe(name)), justify="right" if numeric else "left", overflow="fold")
+    lines = [list(map(_cell, row)) for row in rows]
+    width = sum(3 + max(map(cell_len, column)) for column in zip(columns, *lines, strict=True))
+    if lines and width < console.width:
+        # Nothing will wrap, and rich draws one tall row four times as fast as many short ones.
+        lines = [list(map("\n".join, zip(*lines, strict=True)))]
+    for line in lines:
+        table.add_row(*map(Text, line))
+    console.print(table)
 
 
 class _Unseen(AbstractContextManager["_Unseen"]):
@@ -89,7 +90,7 @@ def progress() -> Progress | _Unseen:
 
     label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    return Progress(*columns, console=console(stderr=True), transient=True)
+    return Progress(*columns, console=_console(stderr=True), transient=True)
 
 
 def _safe_lines(text: str) -> str:

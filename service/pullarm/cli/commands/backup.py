@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from pullarm.cli.files import whole_file
 from pullarm.cli.output import fail, note, print_json, safe, say
 from pullarm.cli.remote import EXIT_UNAVAILABLE, Json
 
@@ -55,8 +55,10 @@ def backup(
         fail(f"{safe(file)} exists. Name a new file, or pass --force to replace an old one.")
 
     async def job(store: Store) -> Copied:
-        with _writing(file) as output:
-            return await back_up(store, output, only or ())
+        with nullcontext(sys.stdout.buffer) if file == STANDARD_STREAM else whole_file(file, 0o600) as output:
+            copied = await back_up(store, output, only or ())
+            output.flush()
+        return copied
 
     copied = _run(job, file, context, redis_url, data_dir)
     _report(copied, "Backed up", as_json, note if file == STANDARD_STREAM else say)
@@ -125,23 +127,6 @@ def _run(
         )
     except OSError as error:
         fail(f"cannot use {safe(file)}: {error.strerror or error}.")
-
-
-@contextmanager
-def _writing(file: Path) -> Iterator[IO[bytes]]:
-    """The file gets its name only once it is whole and on disk. Only its owner can read it."""
-    if file == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    with tempfile.TemporaryDirectory(prefix=".pullarm-backup-", dir=file.parent) as directory:
-        partial = Path(directory, "partial")
-        partial.touch(0o600)
-        with partial.open("wb") as output:
-            yield output
-            output.flush()
-            os.fsync(output.fileno())
-        partial.replace(file)
 
 
 @contextmanager

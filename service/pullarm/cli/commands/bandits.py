@@ -26,11 +26,11 @@ Fields = Annotated[
 def list_bandits(url: Url = DEFAULT_URL, key: Key = None, as_json: Json = False) -> None:
     """List the bandits."""
     remote = Remote(url, key)
-    page = remote.call("GET", "/bandits")
-    bandits = page["bandits"]
-    while page["next"] is not None:
-        page = remote.call("GET", "/bandits", params={"after": page["next"]})
+    bandits, after = [], ""
+    while after is not None:
+        page = remote.call("GET", "/bandits", params={"after": after})
         bandits += page["bandits"]
+        after = page["next"]
     if as_json:
         return print_json({"bandits": bandits})
     rows = [(b["name"], b["policy"]["type"], len(b["arms"]), b["reward_window_seconds"]) for b in bandits]

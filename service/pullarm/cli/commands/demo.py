@@ -24,9 +24,8 @@ def demo(
     from pullarm.cli.demo.run import run
 
     # However the demo is ended, its service and data go with it.
-    for ending in signal.Signals:
-        if ending.name in ("SIGTERM", "SIGHUP"):
-            signal.signal(ending, signal.default_int_handler)
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, signal.default_int_handler)
     try:
         run(steps, seed, port, stay, as_json)
     except KeyboardInterrupt:

@@ -1,21 +1,14 @@
 """`pullarm evaluate`."""
 
-import atexit
-import gc
-import os
-from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from pullarm.cli import columns
 from pullarm.cli.output import fail, print_json, print_table, progress, safe, say
 from pullarm.cli.remote import Json
-
-if TYPE_CHECKING:
-    from pullarm.policies.base import Policy
 
 app = typer.Typer()
 
@@ -50,13 +43,13 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Estimate what policies would have earned on logged traffic. It needs no running service."""
-    _start_quickly()
+    from pullarm.cli.policies import parse_policies
     from pullarm.offline.evaluation import judging
     from pullarm.offline.tables import BadFile
 
     if not 0.5 <= confidence <= 0.999999:
         fail("--confidence must be from 0.5 to 0.999999, such as 0.95.")
-    policies = {spec: _parse(spec) for spec in policy}
+    policies = parse_policies(policy)
     layout = columns.layout(arm_column, reward_column, probability_column, context_columns, default_reward)
     options = judging.Options(confidence, uniform, replay_batch, reward_model.value, seed)
     with progress() as bar:
@@ -71,32 +64,6 @@ def evaluate(
         print_json(result)
     else:
         _show(result, judging.ESTIMATORS)
-
-
-def _start_quickly() -> None:
-    """BLAS's threads, and searching the libraries' objects for garbage, cost more here than they save."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-
-
-def _parse(spec: str) -> "Policy":
-    from pydantic import ValidationError
-
-    from pullarm.core.errors import explain
-    from pullarm.policies.split import Split
-
-    # A split is judged so quickly that loading the other policies would double the time.
-    with suppress(ValidationError):
-        split = Split(type="split") if spec == "split" else Split.model_validate_json(spec)
-        if "type" in split.model_fields_set:
-            return split
-    from pullarm.policies.registry import parse_policy
-
-    try:
-        return parse_policy(spec)
-    except ValidationError as error:
-        fail(safe(f"--policy {spec}: {explain(error)}"))
 
 
 def _show(result: dict[str, Any], estimators: tuple[str, ...]) -> None:
@@ -129,11 +96,5 @@ def _show_ranking(ranked: list[dict[str, Any]]) -> None:
     say(f"\nRanking, by {name}:")
     for place, each in enumerate(ranked, 1):
         behind = each[name]["interval"][1] < ranked[0][name]["interval"][0]
-        remark = (
-            ""
-            if place == 1
-            else ", clearly behind the first"
-            if behind
-            else ", too close to the first to tell"
-        )
-        say(f"  {place}. {safe(each['policy'])}: {each[name]['value']:.4g}{remark}")
+        remark = ", clearly behind the first" if behind else ", too close to the first to tell"
+        say(f"  {place}. {safe(each['policy'])}: {each[name]['value']:.4g}{remark if place > 1 else ''}")

@@ -3,13 +3,14 @@
 import gzip
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import IO, Annotated, cast
 
 import typer
 
+from pullarm.cli.files import whole_file
 from pullarm.cli.output import fail, note, print_json, progress, safe
 from pullarm.cli.remote import DEFAULT_URL, EXIT_UNAVAILABLE, Json, Key, Remote, Url, path
 
@@ -77,20 +78,14 @@ def export(
 
 @contextmanager
 def _destination(output: Path | None) -> Iterator[IO[bytes]]:
-    """A file gets its name only once it is whole."""
     if output is None:
         yield sys.stdout.buffer
         return
-    # A pipe or a device is written as it is.
-    target = output.resolve()
-    draft = output if output.exists() and not output.is_file() else Path(f"{target}.partial")
     try:
-        with gzip.open(draft, "wb", 5) if output.suffix.lower() == ".gz" else draft.open("wb") as file:
-            yield cast(IO[bytes], file)
-        if draft != output:
-            draft.replace(target)
+        with (
+            whole_file(output, 0o666) as file,
+            gzip.open(file, "wb", 5) if output.suffix.lower() == ".gz" else nullcontext(file) as stream,
+        ):
+            yield cast(IO[bytes], stream)
     except OSError as error:
         fail(f"{safe(output)} cannot be written: {error.strerror}.")
-    finally:
-        if draft != output and draft.exists():
-            draft.unlink()

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pullarm.offline.simulation.comparison import Summary
     from pullarm.offline.simulation.scenarios import Recipe
     from pullarm.offline.simulation.traffic import Scenario
-    from pullarm.policies.base import Policy
 
 app = typer.Typer()
 
@@ -57,6 +56,7 @@ def simulate(
     """Compare policies on simulated traffic, with the code that the service runs."""
     from pydantic import ValidationError
 
+    from pullarm.cli.policies import parse_policies
     from pullarm.core.errors import explain
     from pullarm.offline.simulation import comparison
 
@@ -68,7 +68,7 @@ def simulate(
     try:
         title, recipe = _traffic(scenario, rates, csv, label_column, context_columns)
         build = partial(recipe, rounds=rounds, batch=batch) if batch else partial(recipe, rounds=rounds)
-        policies = _policies(policy or _usual_policies(build(seed)))
+        policies = parse_policies(policy or _usual_policies(build(seed)))
         slope = comparison.lai_robbins([build(each) for each in seeds]) if lai_robbins else None
         with progress() as bar:
             task = bar.add_task(safe(title), total=rounds * runs * len(policies))
@@ -137,21 +137,6 @@ def _rates(text: str) -> list[float]:
 def _usual_policies(scenario: Scenario) -> list[str]:
     first = next(iter(scenario.rounds))
     return ["auto", "thompson", "linucb" if first.contexts or first.arm_features else "ucb", "split"]
-
-
-def _policies(specs: list[str]) -> dict[str, Policy]:
-    from pydantic import ValidationError
-
-    from pullarm.core.errors import explain
-    from pullarm.policies.registry import parse_policy
-
-    policies = {}
-    for spec in specs:
-        try:
-            policies[spec] = parse_policy(spec)
-        except ValidationError as error:
-            fail(safe(f"--policy {spec}: {explain(error)}"))
-    return policies
 
 
 def _show(title: str, summaries: list[Summary], slope: float | None, as_json: bool) -> None:
