@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 from estimators.bandits import ips, snips
 
+from pullarm.cli.policies import parse_policies
+from pullarm.offline.evaluation.candidate import Candidate
 from pullarm.offline.evaluation.estimates import Scale, Weighted
 from pullarm.offline.evaluation.judging import ESTIMATORS
-from pullarm.policies.registry import POLICIES
+from pullarm.offline.evaluation.survey import Survey
+from pullarm.offline.logs.reading import Layout
+from pullarm.policies.registry import POLICIES, parse_policy
 from tests.support.logs import clicks, evaluation, run, split, write_csv, write_lines
 
 DATA = Path(__file__).parents[1] / "data"
@@ -148,11 +152,34 @@ def test_results_do_not_depend_on_the_format_or_on_where_chunks_end(tmp_path):
 def test_every_policy_can_be_evaluated_on_a_log_with_all_that_it_needs(tmp_path, name):
     arms = [{"id": "a", "features": [0.0]}, {"id": "b", "features": [1.0]}]
     extra = {"arms": arms, "arm_rewards": {"a": 0, "b": 1}, "advice": {"one": [1, 0], "other": [0, 1]}}
+    extra["context"] = {"device": "ios"}
     rows = [{"arm": arm, "reward": arm == "b", "probability": 0.5, **extra} for arm in "ab" * 20]
     path = write_lines(tmp_path / "log", rows)
     (judged,) = evaluation(path, name, options=["--replay-batch", 4, "--reward-model", "arms"])["policies"]
     assert all(covers(judged[each], judged[each]["value"]) for each in ESTIMATORS)
     assert judged["snips"]["value"] > 0.45
+
+
+@pytest.mark.parametrize("name", ["auto", "linucb", "thompson", "ucb"])
+def test_a_rows_chances_do_not_depend_on_the_rows_beside_it(tmp_path, name):
+    rows = clicks(600, [0.2, 0.25, 0.3, 0.35])
+    rows = [row | {"arms": sorted({row["arm"], "abcd"[at % 4]})} for at, row in enumerate(rows)]
+    path = write_lines(tmp_path / "log", rows)
+    survey = Survey(path, Layout(), details=True, uniform=False, progress=lambda _: None)
+    candidate, rows = Candidate(POLICIES[name](), survey), survey.reader().peek(600)
+    candidate.teach(rows, rows.probability)
+    alone = [candidate.chances(one := rows[at : at + 1].compact()).chosen(one)[0] for at in range(40)]
+    assert candidate.chances(rows).chosen(rows)[:40] == pytest.approx(alone, abs=1e-3)
+
+
+def test_later_slots_are_left_out_also_as_a_data_frame_saves_them(tmp_path):
+    rows = [row | {"slot": f"{at % 2}.0"} for at, row in enumerate(clicks(40, [0.5, 0.5]))]
+    assert evaluation(write_csv(tmp_path / "log.csv", rows), "split")["skipped"]["later_slots"] == 20
+
+
+@pytest.mark.parametrize("spec", ["split", '{"type": "split", "weights": {"a": 1}}', '{"type": "ucb"}'])
+def test_the_shortcut_for_a_split_reads_it_as_the_registry_does(spec):
+    assert parse_policies([spec]) == {spec: parse_policy(spec)}
 
 
 def segregated(count):

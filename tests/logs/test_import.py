@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from pullarm.cli.remote import Remote
+from pullarm.offline.importing import digest, history
+from pullarm.offline.logs.reading import Layout, LogFile
 from tests.support.logs import clicks, evaluation, log_of, run, write_csv, write_lines
 from tests.support.service import arm_counts
 
@@ -164,3 +166,17 @@ def test_an_open_bandit_knows_imported_arms_when_they_are_offered(sqlite_service
     load(service, name, path)
     assert imported(service, name) == 400
     assert service.choose(name, arms=["a", "b"], explain=True)["probabilities"]["b"] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("context", "stored"),
+    [
+        ([0.1, -0.0, 3.0, 1e-40, -2.5e29], "1c97b1e4fdc4d81360abbb44613ca186"),
+        ({"b": [1, 2.5, "x"], "a": None, "c": {"d": True}}, "1705fd1c5dd95fcea240dfb811c12257"),
+        (None, "6b15be5fe2fd456e2d0e18e59b9b6836"),
+    ],
+)
+def test_rows_keep_the_digests_that_stored_bookmarks_were_made_from(tmp_path, context, stored):
+    row = {"decision_id": "d1", "time": "2026-01-01T00:00:00Z", "arm": "a", "reward": 1, "context": context}
+    ((_, rows),) = history(LogFile(write_lines(tmp_path / "log", [row]), Layout()), with_arms=False)
+    assert digest(rows[0]).hex() == stored

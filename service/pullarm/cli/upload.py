@@ -34,11 +34,8 @@ class Upload:
 
     def check(self, file: LogFile, progress: Callable[[float], None]) -> None:
         """Raises BadFile."""
-        size = file.table.path.stat().st_size
-        for part, rows in history(file):
+        for part, rows in history(file, with_arms=self._needs_arms):
             for at, row in enumerate(rows):
-                if not self._needs_arms:
-                    row.pop("arms", None)
                 try:
                     self._intake.lesson(HistoryRow.model_validate(row))
                 except ValidationError as error:
@@ -49,7 +46,7 @@ class Upload:
                     part.fail(at, f"the row passes the limit of {_MAX_ROW_BYTES >> 20} MiB")
                 self._checked.write(b"%s %s\n" % (digest(row).hex().encode(), text))
             self.rows += len(rows)
-            progress(file.table.bytes_read / size)
+            progress(file.table.share_read)
 
     def already_imported(self) -> int:
         return rows_imported((row_digest for row_digest, _ in self._rows()), self._state.bookmarks)

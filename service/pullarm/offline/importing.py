@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+import numpy as np
 import xxhash
 
 from pullarm.offline.logs import cells
@@ -17,8 +18,8 @@ from pullarm.policies.features.packing import NO_FEATURES, unpack
 Row = dict[str, Any]
 
 
-def history(file: LogFile) -> Iterator[tuple[Part, list[Row]]]:
-    """Each row has only the fields that the file gives it."""
+def history(file: LogFile, *, with_arms: bool) -> Iterator[tuple[Part, list[Row]]]:
+    """Each row has only the fields that the file gives it, and those on offer only `with_arms`."""
     identity, moment = file.optional("decision_id"), file.optional("time", "timestamp")
     own_features = file.optional("features", "arm_features")
     plain = [identity, *filter(None, [moment])] if identity else []
@@ -26,7 +27,10 @@ def history(file: LogFile) -> Iterator[tuple[Part, list[Row]]]:
         rows, chunk, arms = part.rows, part.chunk, list(file.arms)
         nothing = [""] * len(rows)
         ids = part.each(chunk.labels(identity)) if identity else nothing
-        times = part.each(chunk.labels(moment)) if identity and moment else nothing
+        times = nothing
+        if identity and moment:
+            codes, texts = chunk.labels(moment)
+            times = part.each((codes, list(map(_instant, texts))))
         features = [NO_FEATURES] * len(rows)
         if own_features:
             features = part.each(chunk.documents(own_features, cells.features))
@@ -44,7 +48,7 @@ def history(file: LogFile) -> Iterator[tuple[Part, list[Row]]]:
                 "context": unpack(rows.context[at]),
                 "features": unpack(features[at] or menu.features_of(position)),
                 "slot": slot or None,
-                "arms": list(menu.ids) or None,
+                "arms": list(menu.ids) if with_arms and menu.ids else None,
                 "advice": rows.advice[at],
                 "arm_rewards": told and dict(zip(menu.ids, told, strict=True)),
             }
@@ -52,18 +56,29 @@ def history(file: LogFile) -> Iterator[tuple[Part, list[Row]]]:
         yield part, found
 
 
-def _row_id(decision_id: str, time: str, arm: str, slot: int) -> str:
-    """A caller may use an id again once its window has closed, so the time is part of it."""
+def _instant(time: str) -> str:
     with suppress(ValueError):
         moment = datetime.fromisoformat(time)
-        time = f"{moment.replace(tzinfo=moment.tzinfo or UTC).timestamp():.3f}"
+        return f"{moment.replace(tzinfo=moment.tzinfo or UTC).timestamp():.3f}"
+    return time
+
+
+def _row_id(decision_id: str, time: str, arm: str, slot: int) -> str:
+    """A caller may use an id again once its window has closed, so the time is part of it."""
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode((decision_id, time, arm, slot)))
 
 
 def digest(row: Row) -> bytes:
     """The same however the file was saved. Probabilities are left out: spreadsheets round them most."""
-    content = [row.get(field) for field in ("id", "arm", "reward", "context")]
-    return xxhash.xxh3_128_digest(msgspec.msgpack.encode(_canonical(content)))
+    context = row.get("context")
+    # A vector gets what `_canonical` would give it, all at once.
+    context = (
+        (np.array(context, "<f4") + 0).view("V4").tolist()
+        if isinstance(context, list)
+        else _canonical(context)
+    )
+    content = row.get("id"), row["arm"], _canonical(row["reward"]), context
+    return xxhash.xxh3_128_digest(msgspec.msgpack.encode(content))
 
 
 def _canonical(value: Any) -> Any:

@@ -16,6 +16,7 @@ from pullarm.policies.auto.policy import Auto
 from pullarm.policies.base import Policy
 from pullarm.policies.features.packing import NO_FEATURES, unpack, vector_length
 from pullarm.policies.inputs import Floats, Ints
+from pullarm.policies.linear.policy import LinearPolicy
 from pullarm.policies.thompson import Thompson
 
 _START_MS = 2**40
@@ -58,11 +59,9 @@ class Candidate:
         ):
             raise ValueError("the log's arms come and go, which has no sound meaning for this policy")
         asks, line = self._asks(rows)
-        if self.policy.contextual or isinstance(self.policy, Thompson):
+        if isinstance(self.policy, Auto | LinearPolicy | Thompson) or self.policy.takes_advice:
             return ByArm.of(distributions(self.learner, asks, alone=True), line)
-        if self._personal:
-            return ByArm.of(distributions(self.learner, asks), line)
-        # The others may let the requests of one batch make room for each other.
+        # Others may let a batch's requests make room for each other, and know nothing of `alone`.
         return ByArm.of([distributions(self.learner, [ask])[0] for ask in asks], line)
 
     def expected(self, rows: Rows) -> ByArm:

@@ -167,10 +167,9 @@ def _uncovered(survey: Survey, walk: Walk) -> str | None:
     usual = weighted.mean_weight / weighted.effective_rows
     slack = _SURE_ERRORS * weighted.mean_weight_error + _SURE_ERRORS**2 / 2 * usual
     if weighted.mean_weight + slack < 1 - _MOST_UNCOVERED:
-        dropped = survey.file.skipped["ignored"] + survey.file.skipped["unexposed"]
         return (
             f"about {1 - weighted.mean_weight:.0%} of them are arms that had next to no chance in their rows"
-            + (", or that were often left without an outcome" if dropped else "")
+            + (", or that were often left without an outcome" if survey.file.without_outcome else "")
         )
     return None
 
@@ -188,8 +187,7 @@ def _cautions(walk: Walk) -> list[str]:
 
 
 def _notes(survey: Survey) -> list[str]:
-    file = survey.file
-    dropped = file.skipped["ignored"] + file.skipped["unexposed"]
+    file, dropped = survey.file, survey.file.without_outcome
     notes = {
         f"Stopped at the first pending row, after {survey.rows:,} settled ones.": file.stopped,
         f"Left out {dropped:,} rows with no outcome, taking that to be unrelated to their arms.": dropped,

@@ -37,12 +37,11 @@ class Survey:
         """The first that each arm had."""
         self.times_chosen = np.zeros(0, np.int64)
         self._least_probability, self._widest, self._lists_no_arms = 1.0, 1, False
-        size = path.stat().st_size
         try:
             for part in self.file.parts(details=details, later_slots=False):
                 self._check_probabilities(part)
                 self._add(part.rows)
-                progress(self.file.table.bytes_read / size)
+                progress(self.file.table.share_read)
             if not self.rows:
                 raise self.file.nothing_in_it()
         except BaseException:

@@ -1,5 +1,6 @@
 """From a table to settled decisions."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -79,6 +80,10 @@ class LogFile:
     def has_context(self) -> bool:
         return bool(self._named) or self._context in self.table.columns
 
+    @property
+    def without_outcome(self) -> int:
+        return sum(self.skipped[status] for status in _WITHOUT_OUTCOME)
+
     def optional(self, *names: str) -> str | None:
         return self.table.find(*names) or (names[0] if self.table.sparse else None)
 
@@ -92,7 +97,7 @@ class LogFile:
             simple += self._named.values()
             documents += [self._context, self._advice, self._arm_rewards]
         for chunk in self.table.chunks(list(filter(None, simple)), list(filter(None, documents))):
-            slots = _classified(chunk, self._slot, lambda text: int(text) if text.isdecimal() else 0)
+            slots = _classified(chunk, self._slot, _slot)
             wanted = (slots == 0) | later_slots
             states = _classified(chunk, self._status, _state)
             if (pending := wanted & (states < 0)).any():
@@ -221,6 +226,12 @@ def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
 
 def _names(given: str | None, usual: Sequence[str]) -> Sequence[str]:
     return usual if given is None else [given]
+
+
+def _slot(text: str) -> int:
+    """Data frames save whole numbers as 1.0. Any other text is another system's, and no later slot."""
+    number = re.fullmatch(r"(\d{1,99})([.,]0+)?", text)
+    return int(number[1]) if number else 0
 
 
 def _state(status: str) -> int:

@@ -34,8 +34,8 @@ def is_gzipped(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[io.BufferedIOBase, Callable[[], int]]]:
-    """The file's content after any byte-order mark, and a way to ask how many of its bytes were read."""
+def opened(path: Path) -> Iterator[tuple[io.BufferedIOBase, Callable[[], float]]]:
+    """The file's content after any byte-order mark, and a way to ask what share of it was read."""
     if path.exists() and not path.is_file():
         raise BadFile(f"{path} is a folder or a pipe; name a file")
     try:
@@ -43,7 +43,8 @@ def opened(path: Path) -> Iterator[tuple[io.BufferedIOBase, Callable[[], int]]]:
             stream = gzip.GzipFile(fileobj=file) if is_gzipped(path) else file
             if stream.read(3) != codecs.BOM_UTF8:
                 stream.seek(0)
-            yield stream, file.tell
+            size = path.stat().st_size
+            yield stream, lambda: file.tell() / size
     except (OSError, EOFError, zlib.error) as error:
         raise BadFile(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
@@ -75,8 +76,7 @@ class Table(ABC):
     columns: list[str]
     sparse = False
     """A row may have a column that the first rows lack, so any name may be asked for."""
-    bytes_read = 0
-    """Of the file as it is stored, for showing progress."""
+    share_read = 0.0
 
     @abstractmethod
     def chunks(self, columns: Collection[str], nested: Collection[str] = ()) -> Iterator["Chunk"]:

@@ -149,7 +149,7 @@ class Delimited(Table):
             pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ):
-            self.bytes_read = file.tell()
+            self.share_read = file.tell() / file.size()
             yield batch
 
 

@@ -1,6 +1,6 @@
 """JSON Lines, decoded by msgspec, which skips the fields that nobody asked for."""
 
-from array import array
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -50,13 +50,13 @@ class JsonLines(Table):
     def _blocks(self, size: int) -> Iterator[tuple[int, bytes]]:
         """Whole lines, and how many bytes come before them."""
         start = 0
-        with opened(self.path) as (stream, position):
+        with opened(self.path) as (stream, share_read):
             while block := stream.read(size):
                 rest = stream.readline(MAX_ROW_BYTES)
                 if len(rest) == MAX_ROW_BYTES:
                     line = _line_at(self.path, start + len(block))
                     raise BadFile(f"{self.path}, line {line:,}: it passes the limit of 16 MiB for a row")
-                self.bytes_read = position()
+                self.share_read = share_read()
                 yield start, block + rest
                 start += len(block) + len(rest)
 
@@ -144,6 +144,6 @@ class _Rows(Chunk):
         if column not in self.fields:
             return np.full(len(self), np.nan)
         try:
-            return np.frombuffer(array("d", self.values(column)))
-        except (TypeError, OverflowError):
+            return np.frombuffer(struct.pack(f"{len(self)}d", *self.values(column)))
+        except (struct.error, OverflowError):
             return None
