@@ -5,7 +5,6 @@ time. After that it holds the key of a mark that has the content.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import NamedTuple
 
 import msgspec
 from cachetools import FIFOCache
@@ -31,7 +30,7 @@ class _Payload(Struct, array_like=True, gc=False):
     menus: list[bytes]
 
 
-class Decoded(NamedTuple):
+class Decoded(Struct, gc=False):
     position: Position
     nonce: int
     event: Event | None
@@ -45,7 +44,7 @@ _contents = FIFOCache[bytes, bytes](2**25, lambda content: len(content) + 200)
 _menus = FIFOCache[bytes, Menu](100_000, lambda menu: len(menu.ids) + 10)
 
 
-class Draft(NamedTuple):
+class Draft(Struct, gc=False):
     payload: bytes
     marks: list[MarkWrite]
     deadline: int | None

@@ -13,6 +13,7 @@ from pullarm.engine.offload import Offload
 from pullarm.store.base import LogState
 
 PAGE_BYTES = 2**18
+_MAX_FOLD_BYTES = 2**22
 _STALE_SECONDS = 0.08
 """A reward must move choices within 100 ms."""
 _MAX_BUSY_SHARE = 1 / 4
@@ -90,6 +91,15 @@ class Follower:
         if seq < state.trimmed or saved > (reached + _FAR_BEHIND if seq else 0):
             await self._load(revision)
             return await self._read(revision)
+        # A large model is solved again at each fold, so it takes more of the log at a time.
+        while reached < state.head.seq and _size(entries) < min(
+            self.model.learner.nbytes // 8, _MAX_FOLD_BYTES
+        ):
+            more, later = await self._journal.read(revision, reached, PAGE_BYTES)
+            if reached < later.trimmed:
+                break
+            entries += more
+            reached = entries[-1].position.seq
         return entries, state
 
     def _can_wait(self, entries: list[Decoded], state: LogState) -> bool:
@@ -106,8 +116,7 @@ class Follower:
         now = entries[-1].position.time if entries and entries[-1].position != state.head else state.now
         async with self.lock:
             try:
-                size = sum(entry.size for entry in entries) // 100
-                await self._folding.run(partial(self.model.fold, entries, now), size)
+                await self._folding.run(partial(self.model.fold, entries, now), _size(entries) // 100)
             except BaseException:
                 # Half a fold cannot be undone, and folding its entries again would count them twice.
                 self.model, self.known = Model(self.model.learner.definition), False
@@ -119,3 +128,7 @@ class Follower:
         assert checkpoint is not None, "trim never passes the checkpoint"
         async with self.lock:
             self.model = await asyncio.to_thread(Model, self.model.learner.definition, checkpoint)
+
+
+def _size(entries: list[Decoded]) -> int:
+    return sum([entry.size for entry in entries])

@@ -1,7 +1,8 @@
 """Finds the decision that each reward or exposure is about."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pullarm.core.errors import Problem, invalid
 from pullarm.core.events import Decisions
@@ -11,7 +12,7 @@ from pullarm.engine.marks import caller_key, claim_key, read_assignment, unit_ke
 from pullarm.engine.requests import ExposeRequest
 
 
-class Joined(NamedTuple):
+class Joined(Struct, gc=False):
     key: bytes
     """Its claim's."""
     batch: Decisions

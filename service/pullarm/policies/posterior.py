@@ -13,6 +13,8 @@ from scipy.special import betainc, ndtr
 from pullarm.policies.inputs import Bools, Evidence, Floats, Ints
 
 CELLS = 64
+_MANY_ROWS, _MANY_COLUMNS = 8, 1000
+"""Beyond either, the grid has half the cells."""
 _REACH = 4.5
 """How many standard deviations of each tail the grid covers."""
 _FEW = 10.0
@@ -115,8 +117,10 @@ def _best(
     columns = np.argsort(~contending, axis=1, kind="stable")[:, : contending.sum(axis=1).max()]
     contending = contending[rows, columns]
 
-    if columns.shape[1] > 1000:
+    if columns.shape[1] > _MANY_COLUMNS:
         cells //= 2
+    elif len(columns) > _MANY_ROWS:
+        cells = min(cells, CELLS // 2)
     grid = start + _offsets(upper[rows, surest] - start, upper.max(axis=1, keepdims=True) - start, cells)
 
     logs = np.log(below(rows, columns, grid[:, None, :]) + _TINY) * contending[..., None]

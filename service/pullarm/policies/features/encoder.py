@@ -79,12 +79,11 @@ class Encoder:
 
     def read(self, rows: Sequence[Features]) -> Floats:
         """Numbers are as they were sent, and NaN where absent."""
+        # Vectors sort after other features, so this finds the usual case without a look at each row.
+        if self.vector == len(self.keys) > 0 and vector_length(min(rows, default=b"")):
+            return vectors(rows).astype(np.float64)
         table = np.zeros((len(rows), len(self.keys)))
         table[:, : self.numeric] = np.nan
-        # Vectors sort after other features, so this finds the usual case without a look at each row.
-        if self.vector and vector_length(min(rows, default=b"")):
-            table[:, : self.vector] = vectors(rows)
-            return table
         if self.vector and (with_vector := [i for i, row in enumerate(rows) if vector_length(row)]):
             table[with_vector, : self.vector] = vectors([rows[i] for i in with_vector])
         if len(self.keys) > self.vector:
@@ -120,12 +119,10 @@ class Encoder:
             table[:, end - len(self._optional) : end] = ~np.isnan(table[:, self._optional])
 
     def scale(self, table: NDArray[Any]) -> NDArray[Any]:
-        scaled = table.copy()
         raw = 0 if self._scale_vectors else self.vector
+        scaled = np.where(np.isnan(table), 0.0, table) if raw else table.copy()
         if self.numeric > raw:
-            scaled[:, : self.numeric] = self._scaler.scale(table[:, : self.numeric])
-        if raw:
-            scaled[:, :raw] = np.where(np.isnan(table[:, :raw]), 0.0, table[:, :raw])
+            scaled[:, raw : self.numeric] = self._scaler.scale(table[:, : self.numeric])[:, raw:]
         return scaled
 
     def sampled_vectors(self) -> Floats:

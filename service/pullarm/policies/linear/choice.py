@@ -41,7 +41,7 @@ def allocate(rule: Rule, query: Query, scores: Floats, deviations: Floats, issue
     known = issued + 1.0
     given = known + query.in_flight
     shares = rule(scores, deviations * np.sqrt(known / given))
-    if query.repeats.sum() == 1 or (query.repeats @ shares <= np.maximum(_GROWTH * given, 1.0)).all():
+    if query.repeats.tolist() == [1] or (query.repeats @ shares <= np.maximum(_GROWTH * given, 1.0)).all():
         return shares
     totals, waiting, stride = np.zeros(scores.shape), np.repeat(np.arange(len(scores)), query.repeats), 8
     while len(waiting):

@@ -40,6 +40,8 @@ class LinearPolicy(Policy):
     def fold(self, memory: Memory, issued: Issued, outcomes: Outcomes) -> None:
         if Design(memory).fold(issued, outcomes):
             memory.cache.pop(_SOLVER, None)
+        # Solving now makes it part of the fold's cost, by which a worker paces its folds.
+        self._solver(memory)
 
     def statistics_key(self) -> Hashable:
         return "linear"
@@ -63,4 +65,5 @@ class LinearPolicy(Policy):
         if memory.cache.get(_SOLVER, (None,))[0] != shape:
             memory.cache[_SOLVER] = shape, Ridge(memory, self.ridge, self.intercept, self.shared)
         solver: Ridge = memory.cache[_SOLVER][1]
+        memory.derived(solver, solver.refresh)
         return solver

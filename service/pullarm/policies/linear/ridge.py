@@ -1,4 +1,4 @@
-"""Ridge solutions for each arm, solved again only for arms that are asked about and have changed."""
+"""Ridge solutions for each arm, solved again only for arms that have changed."""
 
 import numpy as np
 
@@ -28,25 +28,45 @@ class Ridge:
         self._ridge, self._shared = ridge, shared
         self._used = slice(0 if intercept else 1, None)
         arms, self._width = memory.rows, self._design.width - (not intercept)
-        self._weights = np.zeros((arms, self._width))
+        self._weights = self._own_weights = np.zeros((arms, self._width))
         self._coarse = self._width - self._design.context.vector - self._design.arm.vector > _MANY_NAMED
         precision = np.float32 if self._coarse else np.float64
-        self._whiteners = np.zeros((arms, self._width, self._width), precision)
-        self._leaning = np.zeros((2, arms * shared, self._width, self._width))
+        # These are the solutions for no data, so arms that were never served need none.
+        identity = np.eye(self._width)
+        self._common_whitener = identity / np.sqrt(ridge)
+        self._whiteners = np.tile(self._common_whitener.astype(precision), (arms, 1, 1))
+        self._leaning = np.tile(identity, (2, arms * shared, 1, 1))
         """P of the outcomes, then of all decisions."""
-        self._solved_at = np.full((3, arms), -1.0)
+        self._solved_at = np.zeros((3, arms))
+        """Each arm's reports, outcomes and decisions when it was last solved."""
+
+    def refresh(self) -> None:
+        """Solves the arms that have changed enough to matter."""
+        if not self._width:
+            return
+        evidence, reports = self._memory.evidence, self._design.reports
+        waiting = np.minimum(_COARSE_TOLERANCE * evidence.reported, _MOST_UNSOLVED) if self._coarse else 0
+        taught = (reports > self._solved_at[0] + waiting) | self._differ(evidence.count, self._solved_at[1])
+        # Under a half-life the count stands still while the sums move on, so coarse arms are solved whole.
+        served = self._differ(evidence.issued, self._solved_at[2]) | (taught & self._coarse)
+        if not (taught | served).any():
+            return
+        self._solve_weights(taught.nonzero()[0].tolist())
+        self._solve_whiteners(served.nonzero()[0].tolist())
+        np.copyto(self._solved_at, [reports, evidence.count, evidence.issued], where=[taught, taught, served])
+        if self._shared:
+            common = solve(self._common_factor(self._leaning[0]), self._own_weights.sum(axis=0))
+            self._weights = self._own_weights + self._leaning[0] @ common
+            self._common_whitener = whitener(self._common_factor(self._leaning[1])) / np.sqrt(self._ridge)
 
     def predict(self, query: Query) -> tuple[Floats, Floats | None, Floats]:
         """x's context part for each row, its arm part for each column, and each pair's estimate."""
-        design, arms = self._design, query.arms
+        design, weights = self._design, self._weights[query.arms]
         x = design.context_part(query.contexts)[:, self._used]
-        own = design.arm_part(query.arm_features)[:, self._used] if design.arm.keys else None
-        if self._shared:
-            weights = self._memory.derived((self, "weights"), self._hybrid_weights)[arms]
-        else:
-            self._refresh_weights(arms)
-            weights = self._weights[arms]
-        return x, own, x @ weights.T + (0.0 if own is None else (own * weights).sum(axis=1))
+        if not design.arm.keys:
+            return x, None, x @ weights.T
+        own = design.arm_part(query.arm_features)[:, self._used]
+        return x, own, x @ weights.T + np.vecdot(own, weights)
 
     def beliefs(self, query: Query) -> tuple[Floats, Floats]:
         """Each pair's estimate, and its standard deviation for rewards of unit variance."""
@@ -55,64 +75,31 @@ class Ridge:
 
     def _variances(self, arms: Ints, x: Floats, own: Floats | None) -> Floats:
         """x'A^-1 x, rows by columns, where A counts every decision."""
-        if self._shared:
-            common = self._memory.derived((self, "whitener"), self._common_whitener)
-        else:
-            self._refresh_whiteners(arms)
         result = np.empty((len(x), len(arms)))
         for part in arm_blocks(len(arms), x if own is None else x + own.any(axis=0)):
             joined = (x if own is None else x + own[part, None]).astype(self._whiteners.dtype, copy=False)
             white = times(joined, self._whiteners, arms[part])
             if self._shared:
-                white = np.concatenate([white, times(joined, self._leaning[1], arms[part]) @ common], axis=2)
+                common = times(joined, self._leaning[1], arms[part]) @ self._common_whitener
+                white = np.concatenate([white, common], axis=2)
             result[:, part] = np.vecdot(white, white).T
         return result
 
-    def _refresh_weights(self, arms: Ints) -> None:
-        memory, design, used = self._memory, self._design, self._used
-        counts, reports = memory.evidence.count, design.reports
-        waiting = (
-            np.minimum(_COARSE_TOLERANCE * memory.evidence.reported, _MOST_UNSOLVED) if self._coarse else 0
-        )
-        stale = (reports > self._solved_at[0] + waiting) | self._differ(counts, self._solved_at[1])
-        if not self._width or not stale[arms].any():
-            return
-        moments, shares = design.moments, memory.evidence.silence_share
-        for arm in np.unique(arms[stale[arms]]).tolist():
+    def _solve_weights(self, arms: list[int]) -> None:
+        moments, shares, used = self._design.moments, self._memory.evidence.silence_share, self._used
+        for arm in arms:
             gram, targets = moments.outcomes(arm, shares[arm])
             lower = factor(gram[used, used], self._ridge)
-            self._weights[arm] = solve(lower, targets[used])
+            self._own_weights[arm] = solve(lower, targets[used])
             if self._shared:
                 self._leaning[0, arm] = self._ridge * inverse(lower)
-            self._solved_at[:2, arm] = reports[arm], counts[arm]
-            if self._coarse:
-                # Under a half-life the count stands still while the sums move on.
-                self._solved_at[2, arm] = -1.0
 
-    def _refresh_whiteners(self, arms: Ints) -> None:
-        counts = self._memory.evidence.issued
-        stale = self._differ(counts, self._solved_at[2])
-        if not self._width or not stale[arms].any():
-            return
-        issued = self._design.moments.issued
-        for arm in np.unique(arms[stale[arms]]).tolist():
-            root = self._whiteners[arm] = whitener(factor(issued[arm, self._used, self._used], self._ridge))
+    def _solve_whiteners(self, arms: list[int]) -> None:
+        issued = self._design.moments.issued[:, self._used, self._used]
+        for arm in arms:
+            root = self._whiteners[arm] = whitener(factor(issued[arm], self._ridge))
             if self._shared:
                 self._leaning[1, arm] = self._ridge * root @ root.T
-            self._solved_at[2, arm] = counts[arm]
-
-    def _hybrid_weights(self) -> Floats:
-        self._refresh_weights(np.arange(len(self._weights)))
-        if not self._width:
-            return self._weights
-        common = solve(self._common_factor(self._leaning[0]), self._weights.sum(axis=0))
-        return np.asarray(self._weights + self._leaning[0] @ common)
-
-    def _common_whitener(self) -> Floats:
-        self._refresh_whiteners(np.arange(len(self._weights)))
-        if not self._width:
-            return np.zeros((0, 0))
-        return np.asarray(whitener(self._common_factor(self._leaning[1])) / np.sqrt(self._ridge))
 
     def _common_factor(self, leaning: Floats) -> Floats:
         return factor(len(leaning) * np.eye(self._width) - leaning.sum(axis=0), 1.0)

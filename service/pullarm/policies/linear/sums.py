@@ -1,5 +1,6 @@
 """Array work on statistics that are kept for each arm."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,14 +20,16 @@ def add_products(sums: Floats, arms: Ints, weights: Floats, x: NDArray[Any]) -> 
     """Adds each row's weighted outer product to its arm's matrix."""
     order = np.argsort(arms, kind="stable")
     arms, weights = arms[order], weights[order, None]
-    starts = np.flatnonzero(np.diff(arms, prepend=-1)).tolist()
-    for start, end in zip(starts, [*starts[1:], len(arms)], strict=False):
-        total, rows = sums[arms[start]], x[order[start:end]]
+    start, x = 0, x[order]
+    for arm, count in Counter(arms.tolist()).items():
+        end = start + count
+        total, rows = sums[arm], x[start:end]
         if (used := _few_columns(rows)) is None:
             total += np.dot((rows * weights[start:end]).T, rows)
         else:
             rows = rows[:, used]
             total[used[:, None], used] += np.dot((rows * weights[start:end]).T, rows)
+        start = end
 
 
 def move(memory: Memory, name: str, sources: Ints, *axes: int, fill: NDArray[Any] | float = 0.0) -> None:
@@ -35,11 +38,13 @@ def move(memory: Memory, name: str, sources: Ints, *axes: int, fill: NDArray[Any
         return
     array = memory.shared(name)
     for axis in axes:
-        old, kept = np.moveaxis(array, axis, -1), sources >= 0
-        new = np.full((*old.shape[:-1], len(sources)), fill, old.dtype)
-        new[..., kept] = old[..., sources[kept]]
-        array = np.moveaxis(new, -1, axis)
-    memory.replace(name, np.ascontiguousarray(array))
+        if array.shape[axis]:
+            array = array.take(sources, axis)
+        else:
+            array = np.empty((*array.shape[:axis], len(sources), *array.shape[axis + 1 :]), array.dtype)
+    for axis in axes:
+        np.copyto(np.moveaxis(array, axis, -1), fill, where=sources < 0)
+    memory.replace(name, array)
 
 
 def factor(gram: Floats, ridge: float | Floats) -> Floats:
@@ -50,7 +55,7 @@ def factor(gram: Floats, ridge: float | Floats) -> Floats:
     jitter = _JITTER
     while jitter < 1:
         matrix = gram.copy()
-        matrix.flat[:: len(gram) + 1] = gram.diagonal() * (1 + jitter) + ridge
+        matrix.ravel()[:: len(gram) + 1] = gram.diagonal() * (1 + jitter) + ridge
         lower, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
         if not failed:
             return np.asarray(lower)
