@@ -117,12 +117,12 @@ def test_it_survives_a_restart_and_can_be_cut_to_a_period():
         bandit = service.create()
         path = f"/bandits/{bandit}/timeline"
         for _ in range(4):
-            service.batch("choose", bandit, 10)
+            service.batch("choose", bandit, 100)
             time.sleep(0.3)
         before = service.call("GET", path)
-        assert before["decisions"] == [0, 10, 20, 30, 40]
+        assert before["decisions"] == [0, 100, 200, 300, 400]
         service.kill()
         service.start()
         after = service.call("GET", path)
         assert (after["times"], after["decisions"]) == (before["times"], before["decisions"])
-        wait_until(lambda: service.call("GET", path, params={"seconds": 1})["decisions"] == [40])
+        wait_until(lambda: service.call("GET", path, params={"seconds": 1})["decisions"] == [400])

@@ -110,7 +110,7 @@ class Learner:
     def lifetime_evidence(self) -> Evidence:
         """The evidence without the half-life."""
         self.make_room()
-        return self._lifetime.evidence(self.pending.unripe(self.now), self._attention)
+        return self._lifetime.evidence(self._unripe, self._attention)
 
     def ripening(self) -> bool:
         """Whether some mean will still move by a percent as silence lasts, with no further event."""
@@ -181,7 +181,8 @@ class Learner:
         for name, arms in counts.items():
             if arms:
                 self.tallies.add(name, self.roster.rows_of(arms))
-        self.tallies.add("unexposed", self.roster.rows_of([report.arm for report in exposed]), -1.0)
+        if exposed:
+            self.tallies.add("unexposed", self.roster.rows_of([report.arm for report in exposed]), -1.0)
         gains = [(report.reward or 0.0) - (report.previous or 0.0) for report in own]
         self.tallies.add("total_reward", self.roster.rows_of([report.arm for report in own]), gains)
         issued.add_reports(history)
@@ -218,7 +219,7 @@ class Learner:
         return np.asarray(2.0 ** ((times // step - self.now // step) / _FADE_STEPS_PER_HALF_LIFE))
 
     def _weigh_evidence(self) -> None:
-        unripe = self.pending.unripe(self.now)
+        self._unripe = unripe = self.pending.unripe(self.now)
         self._attention = self._lifetime.attention(unripe)
         if self.definition.half_life_seconds:
             unripe = self.pending.unripe(self.now, self._discount(self.pending.times))

@@ -15,6 +15,7 @@ from pullarm.policies.memory import Arrays
 _BINS = 68
 _EDGES = 2 ** (np.arange(_BINS + 1) / 2) - 1
 """Delay bins in milliseconds, two to each doubling, past the longest window."""
+_LAST_IN_BIN = _EDGES[1:] - 1
 _AGE_TO_WIDTH = 4
 _WINDOW_TO_WIDTH = 32
 _FIRST, _LAST, _WINDOW = range(3)
@@ -53,22 +54,27 @@ class Pending:
         if not len(firsts):
             return
         windows = np.concatenate([self._spans[:, _WINDOW], issued.windows, reported.windows])
-        keys, cohort = np.unique(_cohort_keys(now, firsts, windows), return_inverse=True)
+        own_keys = _cohort_keys(now, firsts, windows)
+        keys = np.array(sorted(set(own_keys.tolist())))
+        cohort = keys.searchsorted(own_keys)
         spans = np.zeros((len(keys), 3), np.int64)
-        spans[:, _FIRST] = firsts.max()
+        spans[cohort, _FIRST] = firsts
         np.minimum.at(spans[:, _FIRST], cohort, firsts)
         np.maximum.at(spans[:, _WINDOW], cohort, windows)
         firsts[:old] = self._spans[:, _LAST]
         np.maximum.at(spans[:, _LAST], cohort, firsts)
 
         merged = cohort[:old]
-        starts = np.flatnonzero(np.diff(merged, prepend=-1))
+        joining = (merged[1:] == merged[:-1]).nonzero()[0].tolist()
 
         def regroup(rows: Floats) -> Floats:
+            # Each cohort that merges ends up with the sum of all, so it does not matter which is copied last.
+            for row in joining:
+                rows[row + 1] += rows[row]
+            for row in reversed(joining):
+                rows[row] = rows[row + 1]
             grouped = np.zeros((len(keys), *rows.shape[1:]))
-            grouped[merged[starts]] = rows[starts]
-            for row in np.flatnonzero(merged[1:] == merged[:-1]).tolist():
-                grouped[merged[row + 1]] += rows[row + 1]
+            grouped[merged] = rows
             return grouped
 
         counts, rewarded, histogram = regroup(self._issued), regroup(self._reported), regroup(self._delays)
@@ -110,18 +116,18 @@ class Pending:
 
     def _open_share(self, now: int) -> Floats:
         first, last, window = self._spans.T
-        return np.asarray(np.clip((last + window - now) / (last - first + 1), 0.0, 1.0))
+        return np.asarray(((last + window - now) / (last - first + 1)).clip(0.0, 1.0))
 
     def _arrived(self, now: int) -> Floats:
         """F at each cohort's age. Before the first reward it is 0: nothing says yet how long they take."""
-        seen = np.flatnonzero(self._closed_delays + self._delays.sum(0))
+        (seen,) = (self._closed_delays + self._delays.sum(0)).nonzero()
         if not len(seen):
             return np.zeros(len(self._spans))
-        passed = now - self._spans[:, _LAST, None] >= _EDGES[1:] - 1
+        passed = now - self._spans[:, _LAST, None] >= _LAST_IN_BIN
         in_bin = self._closed_delays + (self._delays * passed).sum(0)
         up_to_bin = self._closed_delays.cumsum() + (self._delays.cumsum(1) * passed).sum(0)
         # The half keeps a lone slow reward from saying that no reward is ever quicker.
-        below_edge = np.cumprod((1 - in_bin / (up_to_bin + 0.5))[::-1])[::-1]
+        below_edge = (1 - in_bin / (up_to_bin + 0.5))[::-1].cumprod()[::-1]
         below_edge[: seen[0] + 1] = 0
         return np.asarray(np.interp(now - self.times + 1, _EDGES[:-1], below_edge))
 

@@ -52,8 +52,8 @@ class Sums:
         if origin:
             total, squares = total + origin * count, squares + origin * (2 * total + origin * count)
         # A click in a slot that few look at can stand for more than the outcomes so far.
-        total = np.clip(total, 0.0, count)
-        return Evidence(issued, reported, count, total, np.clip(squares, 0.0, total))
+        total = total.clip(0.0, count)
+        return Evidence(issued, reported, count, total, squares.clip(0.0, total))
 
     def _outcomes(self, table: Floats, unripe: Floats) -> Floats:
         reported = table[:, :, _REPORTED]

@@ -40,7 +40,11 @@ class Tallies:
 
     def add(self, field: str, arms: Ints, amounts: Sequence[float] | float = 1.0) -> None:
         if len(arms):
-            np.add.at(self._table[:, Tally._fields.index(field)], arms, amounts)
+            np.add.at(self.of(field), arms, amounts)
+
+    def of(self, field: str) -> Floats:
+        """By row."""
+        return self._table[:, Tally._fields.index(field)]
 
     def by_row(self) -> list[Tally]:
         return [Tally(*row) for row in self._table.tolist()]

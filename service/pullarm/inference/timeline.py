@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pullarm.core.events import Logged
+from pullarm.core.events import Decisions, Logged
 from pullarm.core.learner import Learner
 from pullarm.inference.regret import Regret
 from pullarm.policies.inputs import Floats
@@ -19,6 +19,8 @@ MAX_POINTS = 240
 ARMS_A_POINT = 16
 _SHORTEST_GAP_MS, _LONGEST_GAP_MS = 250, 5_000
 _LIFE_TO_GAP = 100
+_DECISIONS_A_POINT = 30
+_MODEL_BYTES_A_MS = 8_000
 _RECENT_POINTS = 20
 _MAX_RUNS = 16
 
@@ -72,8 +74,7 @@ class Timeline:
         if not events:
             return
         first, last = events[0].time, events[-1].time
-        life = last - (self._points[0].time if self._points else first)
-        gap = min(max(life // _LIFE_TO_GAP, _SHORTEST_GAP_MS), _LONGEST_GAP_MS)
+        gap = _gap(last - (self._points[0].time if self._points else first), events, learner)
         width = max(gap, (last - first) // _MAX_RUNS + 1)
         for _, group in groupby(events, lambda event: (event.time - first) // width):
             run = list(group)
@@ -101,7 +102,7 @@ class Timeline:
     def _measure(self, learner: Learner, regret: Regret) -> tuple[Point, Floats]:
         """The present point, and the trailing counts that follow from it."""
         evidence, overall = learner.lifetime_evidence(), learner.tallies.overall()
-        counts = np.array([tally.decisions for tally in learner.tallies.by_row()])
+        counts = learner.tallies.of("decisions")
         trailing = np.zeros(len(counts))
         trailing[: len(self._trailing)] = self._trailing
         # A forgotten arm's row starts again from nothing.
@@ -122,6 +123,17 @@ class Timeline:
             arm_means=np.where(known, means, np.nan)[rows].astype("<f4").tobytes(),
         )
         return point, counts - recent * (1 - 1 / _RECENT_POINTS)
+
+
+def _gap(life_ms: int, events: Sequence[Logged], learner: Learner) -> int:
+    """A young bandit's points are close, unless it has little traffic or its model is dear to ask."""
+    if life_ms >= _LIFE_TO_GAP * _LONGEST_GAP_MS:
+        return _LONGEST_GAP_MS
+    decisions = sum([len(event) for _, event in events if isinstance(event, Decisions)])
+    decisions += int(learner.tallies.of("decisions").sum())
+    for_traffic = life_ms * _DECISIONS_A_POINT // max(decisions, 1)
+    gap = max(life_ms // _LIFE_TO_GAP, for_traffic, learner.nbytes // _MODEL_BYTES_A_MS, _SHORTEST_GAP_MS)
+    return min(gap, _LONGEST_GAP_MS)
 
 
 def _busiest(counts: Floats, recent: Floats) -> list[int]:
