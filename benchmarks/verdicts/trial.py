@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pullarm.inference.experiment import Experiment, Settled
-from pullarm.inference.report import ArmFacts, make_report
+from pullarm.inference.report import ArmFacts, find_winner, make_report
+from pullarm.policies.best_arm import BestArm
 from pullarm.policies.features.packing import NO_FEATURES
 from pullarm.policies.inputs import Evidence, Issued, Offers, Outcomes, Query
 from pullarm.policies.memory import Memory
@@ -84,6 +85,8 @@ class Trial:
             self.settled += len(chunk.chosen)
             self.worth += len(chunk.chosen) * means
             self.gain += len(chunk.chosen) * (chances @ means - means.mean())
+        if isinstance(self.policy, BestArm):
+            self.memory.winner = int(find_winner(self.experiment, self.facts, self.policy.confidence) or -1)
 
     def report(self, **options):
         return make_report(self.experiment, self.facts, self.ids[0], **options)

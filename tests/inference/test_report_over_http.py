@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from pullarm.cli.main import app
+from tests.support.logs import run
 from tests.support.redis_servers import wait_until
 from tests.support.service import clean_environment
 
@@ -36,9 +35,7 @@ def settled_report(service, bandit):
 
 
 def printed(service, *arguments):
-    result = CliRunner().invoke(app, ["report", *arguments, "--url", service.url, "--key", service.key])
-    assert result.exit_code == 0, result.output
-    return result.output
+    return run("report", *arguments, service=service).output
 
 
 def test_any_replica_reports_all_that_was_acknowledged(service, replica):
@@ -105,12 +102,23 @@ def test_only_first_slots_are_reported_on(sqlite_service):
     assert sum(arm["settled"] for arm in settled_report(sqlite_service, bandit)["arms"]) == 30
 
 
-def test_best_arm_serves_the_winner_that_the_report_names(sqlite_service):
-    bandit = sqlite_service.create("abc", policy="best_arm")
+def test_best_arm_stops_only_once_the_report_names_the_winner(service, replica):
+    def chances():
+        choice = replica.choose(bandit, explain=True)
+        replica.reward(bandit, choice["decision_id"], choice["arm"] == "c")
+        return choice["probabilities"]
+
+    bandit = service.create("abc", policy="best_arm")
+    still_open = service.choose(bandit)
     for _ in range(8):
-        play(sqlite_service, bandit, {"a": 0.1, "b": 0.2, "c": 0.7}, 100)
-    assert report(sqlite_service, bandit)["winner"] == "c"
-    assert sqlite_service.choose(bandit, explain=True)["probabilities"] == {"a": 0, "b": 0, "c": 1}
+        play(service, bandit, {"a": 0.1, "b": 0.2, "c": 0.7}, 100)
+    replica.stats(bandit)
+    assert report(service, bandit)["winner"] is None
+    assert chances()["c"] == pytest.approx(0.5, abs=0.02)
+
+    service.reward(bandit, still_open["decision_id"], 0)
+    assert report(service, bandit)["winner"] == "c"
+    wait_until(lambda: chances() == {"a": 0, "b": 0, "c": 1}, "the verdict to reach the policy")
 
 
 @pytest.mark.parametrize("confidence", ["0", "1", "95", "nan", "sure"])

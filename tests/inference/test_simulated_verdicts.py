@@ -19,7 +19,7 @@ def test_equal_arms_rarely_give_a_winner_or_an_interval_that_misses(spec):
         for seed, (world, arms) in enumerate(runs)
         for kind in faults(Trial(spec, world(np.ones(arms)), seed))
     )
-    for kind in "false winner", "mean missed", "effect missed", "lift missed":
+    for kind in "false winner", "mean missed", "effect missed", "lift missed", "wrong arm served":
         assert found[kind] <= 0.05 * len(runs), found
     assert not found["false mismatch"]
 

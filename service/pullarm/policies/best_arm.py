@@ -13,8 +13,6 @@ from pullarm.policies.index import arm_means
 from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
 
-_CERTAIN = 1.002
-"""Just above the report's bar: once the winner takes all traffic, the report learns no more."""
 _EVEN_SHARE = 0.02
 _FOCUS = 4.0
 """How sharply traffic leaves a rival as the evidence against it grows."""
@@ -37,7 +35,7 @@ class BestArm(Policy):
         for row, eligible in zip(shares, query.eligible, strict=True):
             arms, values = query.arms[eligible], query.values[eligible]
             compute = partial(self._shares, memory, arms, values, query.reward_offset)
-            row[eligible] = memory.derived((arms.tobytes(), values.tobytes()), compute)
+            row[eligible] = memory.derived((arms.tobytes(), values.tobytes(), memory.winner), compute)
         return shares
 
     def _shares(self, memory: Memory, arms: Ints, values: Floats, offset: float) -> Floats:
@@ -51,11 +49,13 @@ class BestArm(Policy):
         leader, leads = comparison.leader(arms, guess, every_value)
         rivals = np.arange(len(arms)) != leader
         strength = np.maximum(leads.strength[rivals], 0.0)
-        if strength.min() > _CERTAIN:
+        # Its own sums count open decisions and know no units, so the report must agree before it stops.
+        if strength.min() > 1 and memory.winner in (None, arms[leader]):
             return np.where(rivals, 0.0, 1.0)
 
         shares = np.empty(len(arms))
-        shares[rivals] = np.exp(_FOCUS * (strength.min() ** 2 - strength**2)) * (strength <= _CERTAIN)
+        unbeaten = strength <= max(strength.min(), 1)
+        shares[rivals] = np.exp(_FOCUS * (strength.min() ** 2 - strength**2)) * unbeaten
         # With equal variances, this is the leader's share at which the slowest comparison goes fastest.
         shares[leader] = np.linalg.norm(shares[rivals]) + TINY
         mixed: Floats = (1 - _EVEN_SHARE) * shares / shares.sum() + _EVEN_SHARE / len(arms)
