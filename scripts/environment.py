@@ -16,8 +16,8 @@ PROGRAMS = {
     "valkey-server": (None, "valkey-server"),
     "prometheus": ("prometheus", "prometheus"),
     "promtool": ("prometheus", "prometheus"),
-    "node": ("nodejs", "nodejs"),
-    "npm": ("npm", "nodejs"),
+    "node": (None, "nodejs"),  # Debian 12's is 18, and the client needs 20.
+    "npm": (None, "nodejs"),
     "chromium": ("chromium", None),
     "curl": ("curl", "curl"),
     "wrk": ("wrk", None),
