@@ -27,21 +27,20 @@ def main():
     parser.add_argument(
         "--figures", type=Path, help="the peers' regret on these scenarios and seeds, as JSON"
     )
-    parser.add_argument("--run-peers", action="store_true", help="measure the peers, and save to --figures")
+    parser.add_argument("--run-peers", nargs="*", choices=PEERS, help="measure these or all, into --figures")
     parser.add_argument("--draws", type=int, default=1, help="play each run this often, with other draws")
     options = parser.parse_args()
     if not options.figures and (options.scenarios or options.seeds or options.first_seed):
         parser.error("peers.json is for the built-in scenarios and seeds; name another file with --figures")
     path = options.figures or Path(__file__).with_name("peers.json")
-    figures = json.loads(path.read_text()) if path.exists() or not options.run_peers else {}
+    peers = list(PEERS) if options.run_peers == [] else options.run_peers or []
+    figures = json.loads(path.read_text()) if path.exists() or not peers else {}
 
     ours = {}
     for name, seeds, build in source.chosen(options):
-        if options.run_peers:
-            figures[name] = {
-                peer: round(fmean(peer_regret(peer, build(seed), seed) for seed in seeds), 1)
-                for peer in PEERS
-            }
+        for peer in peers:
+            regret = fmean(peer_regret(peer, build(seed), seed) for seed in seeds)
+            figures.setdefault(name, {})[peer] = round(regret, 1)
             path.write_text(json.dumps(figures, indent=1) + "\n")
         if name not in figures:
             note(f"{name}: left out, since {path.name} has no figures for it")

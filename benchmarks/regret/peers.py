@@ -47,14 +47,14 @@ class Peer:
         if window := self.scenario.window:
             outcomes += [(*decision, 0.0) for decision in self.open.pop(self.round - window, {}).values()]
         if outcomes:
-            self.update(outcomes)
+            self.update([(*decision, reward / self.scenario.reward_max) for *decision, reward in outcomes])
 
     def pick(self, arms, rows):
         """For each row, a position in `arms` and whatever `update` needs to know of the decision."""
         raise NotImplementedError
 
     def update(self, outcomes):
-        """Each is an arm, its row, the note from `pick` and a reward."""
+        """Each is an arm, its row, the note from `pick` and a reward scaled to [0, 1]."""
         raise NotImplementedError
 
 
@@ -86,7 +86,7 @@ class Mabwiser(Peer):
 
     def update(self, outcomes):
         arms, rows, _, rewards = map(np.array, zip(*outcomes, strict=True))
-        self.model.partial_fit(arms, rewards / self.scenario.reward_max, rows if self.contextual else None)
+        self.model.partial_fit(arms, rewards, rows if self.contextual else None)
         self.fitted = True
 
 
@@ -94,12 +94,15 @@ class BayesianBandits(Peer):
     agent = None
 
     def pick(self, arms, rows):
-        from bayesianbandits import Arm, ContextualAgent, NormalInverseGammaRegressor, ThompsonSampling
+        import bayesianbandits as tool
 
         known = [arm.action_token for arm in self.agent.arms] if self.agent else []
-        new = [Arm(arm, learner=NormalInverseGammaRegressor()) for arm in arms if arm not in known]
+        new = [tool.Arm(arm, learner=tool.NormalInverseGammaRegressor()) for arm in arms if arm not in known]
         if self.agent is None:
-            self.agent = ContextualAgent(new, ThompsonSampling(), random_seed=self.rng)
+            policy = tool.ThompsonSampling()
+            # A draw for each visitor, as if each were pulled alone. By default a batch's rows share one.
+            policy.consumes = tool.DrawKind.MARGINAL_ONLY
+            self.agent = tool.ContextualAgent(new, policy, random_seed=self.rng)
         else:
             for arm in new:
                 self.agent.add_arm(arm)
@@ -130,7 +133,7 @@ class Gittins(Peer):
 
     def update(self, outcomes):
         for _, _, decision, reward in outcomes:
-            self.tool.learn(self.state, decision, reward / self.scenario.reward_max, self.round)
+            self.tool.learn(self.state, decision, reward, self.round)
 
 
 class VowpalWabbit(Peer):
@@ -152,7 +155,7 @@ class VowpalWabbit(Peer):
 
     def update(self, outcomes):
         for _, _, (lines, chosen, chance), reward in outcomes:
-            lines[chosen] = f"0:{-reward / self.scenario.reward_max}:{chance} {lines[chosen]}"
+            lines[chosen] = f"0:{-reward}:{chance} {lines[chosen]}"
             self.model.learn(lines)
 
 
