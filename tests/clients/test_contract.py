@@ -162,6 +162,20 @@ def test_a_named_choice_and_its_reward_survive_lost_replies(proxied, proxy, band
     assert (stats["decisions"], stats["total_reward"]) == (1, 1)
 
 
+def test_a_batch_that_is_not_answered_in_full_is_an_error(proxied, proxy, bandit):
+    proxy.always = "no_results"
+    with pytest.raises(Unavailable, match="0 results came for 1 requests"):
+        proxied.choose_batch([{"bandit": bandit}])
+
+
+def test_a_timeout_may_be_as_good_as_none(connect, service, bandit):
+    client = connect(service.url, timeout=1e300)
+    (choice,) = client.choose_batch([{"bandit": bandit}])
+    client.reward_later(bandit=bandit, decision_id=choice.decision_id, reward=1)
+    assert client.flush(1e300)
+    assert [row["reward"] for row in client.log(bandit)] == [1]
+
+
 def test_retries_are_bounded(proxied, proxy, bandit):
     proxy.always = "bad_gateway"
     with pytest.raises(Unavailable, match="502"):

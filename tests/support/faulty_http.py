@@ -74,6 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
     def login_page(self):
         self._answer(200, b"<h1>Sign in</h1>", {})
 
+    def no_results(self):
+        self._answer(200, b'{"results": []}', {})
+
     def overloaded(self):
         problem = {"status": 503, "code": "overloaded", "detail": "Too many requests are waiting."}
         self._answer(503, json.dumps(problem).encode(), {"Retry-After": "1"})

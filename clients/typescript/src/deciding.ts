@@ -62,11 +62,13 @@ export class Deciding {
 
   /** Up to 1,000 choices in one call. An item that failed holds its error, or its own `fallback`. */
   async chooseBatch(requests: ChooseRequest[]): Promise<(Choice | PullarmError)[]> {
-    const items = requests.map((request) => JSON.stringify({ ...request, fallback: undefined }));
+    const items = requests.map((each) => ("fallback" in each ? { ...each, fallback: undefined } : each));
+    const body = JSON.stringify({ requests: items });
     const hurried = requests.some((request) => request.fallback != null);
     let results: (Choice | PullarmError)[];
     try {
-      results = await this.#batch<Choice>("choose", items, { repeatable: requests.every(isNamed), hurried });
+      const manner = { repeatable: requests.every(isNamed), hurried };
+      results = await this.#batch<Choice>("choose", body, items.length, manner);
       this.#fallingBack = false;
     } catch (error) {
       if (!(hurried && error instanceof Unavailable)) throw error;
@@ -146,28 +148,24 @@ export class Deciding {
     reports: string[],
     manner?: Partial<Manner>,
   ): Promise<(Status | PullarmError)[]> {
-    const results = await this.#batch<Receipt>(kind, reports, { repeatable: true, ...manner });
+    const body = batchBody(reports);
+    const results = await this.#batch<Receipt>(kind, body, reports.length, { repeatable: true, ...manner });
     return results.map((result) => (result instanceof Error ? result : result.status));
   }
 
-  async #batch<T>(kind: Kind | "choose", items: string[], manner: Manner): Promise<(T | PullarmError)[]> {
-    if (!items.length) return [];
-    const size = Math.ceil(items.length / ITEMS_PER_TIMEOUT);
-    const answer = await this.#post(`/${kind}/batch`, batchBody(items), manner, size);
-    return answer.json<{ results: T[] }>("results").results.map((result) => fromProblem(result) ?? result);
+  async #batch<T>(kind: Kind | "choose", body: string, items: number, manner: Manner) {
+    if (!items) return [];
+    const answer = await this.#post(`/${kind}/batch`, body, manner, Math.ceil(items / ITEMS_PER_TIMEOUT));
+    const { results } = answer.json<{ results: T[] }>("results");
+    if (results.length !== items)
+      throw new Unavailable("bad_response", `${results.length} results came for ${items} requests.`);
+    return results.map((result) => fromProblem(result) ?? result);
   }
 
   #post(path: string, body: string, manner: Manner, size = 1): Promise<Answer> {
     const timeoutMs = (manner.timeoutMs ?? this.#timeoutMs) * size;
     const keepalive = inPage && !path.startsWith("/choose") && body.length < KEEPALIVE_CHARACTERS;
-    return this.http.call({
-      method: "POST",
-      path,
-      body,
-      keepalive,
-      ...manner,
-      timeoutMs,
-    });
+    return this.http.call({ method: "POST", path, body, keepalive, ...manner, timeoutMs });
   }
 
   #warnOfFallback(outage: Unavailable): void {

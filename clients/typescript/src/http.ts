@@ -3,6 +3,8 @@ import { fromProblem, PullarmError, Refused, Unavailable } from "./errors.js";
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2000;
+/** A timer for any longer, Infinity included, would fire at once. */
+export const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
 export interface Call {
   method: string;
@@ -146,7 +148,7 @@ export function query(fields: Record<string, string | number | boolean | null | 
 }
 
 function within<T>(timeoutMs: number, abort: AbortController, work: Promise<T>): Promise<T> {
-  const timer = setTimeout(() => abort.abort(), timeoutMs);
+  const timer = setTimeout(() => abort.abort(), Math.min(timeoutMs, LONGEST_WAIT_MS));
   return work.finally(() => clearTimeout(timer));
 }
 

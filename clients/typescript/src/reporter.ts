@@ -1,7 +1,7 @@
 /** Sending rewards and exposures in the background. */
 import { PullarmError, Refused, Unavailable } from "./errors.js";
 import { inPage, isHidden, type Leaver, unref, unwatchExits, watchExits } from "./exits.js";
-import { backoff } from "./http.js";
+import { backoff, LONGEST_WAIT_MS } from "./http.js";
 import type { OnDrop, Status } from "./types.js";
 
 const BATCH_ITEMS = 1000;
@@ -61,7 +61,7 @@ export class Reporter implements Leaver {
   flush(timeoutMs: number): Promise<boolean> {
     return new Promise((resolve) => {
       if (!this.#running) return resolve(true);
-      const timer = timeoutMs < Infinity ? setTimeout(resolve, timeoutMs, false) : undefined;
+      const timer = timeoutMs <= LONGEST_WAIT_MS ? setTimeout(resolve, timeoutMs, false) : undefined;
       this.#flushes.push(() => {
         clearTimeout(timer);
         resolve(true);

@@ -10,9 +10,8 @@ from yarl import URL
 from pullarm_client.calls import Request, Response, Steps, T
 from pullarm_client.errors import Unavailable
 
-IDLE_SECONDS = (
-    30  # Under the service's limit and most proxies', so that no request meets a closing connection.
-)
+IDLE_SECONDS = 30
+"""Under the service's limit and most proxies', so that no request meets a closing connection."""
 
 
 class AsyncTransport:

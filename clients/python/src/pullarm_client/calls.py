@@ -13,6 +13,8 @@ from pullarm_client.errors import PullarmError, Refused, Unavailable, from_probl
 
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
+LONGEST_WAIT = 1e6
+"""Stands in for longer timeouts, infinity among them, which sockets and locks refuse."""
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from pullarm_client.bodies import (
     report_body,
     statuses_of,
 )
-from pullarm_client.calls import Request, Response, Steps, encode, exchange, given
+from pullarm_client.calls import LONGEST_WAIT, Request, Response, Steps, encode, exchange, given
 from pullarm_client.errors import PullarmError, Unavailable, from_problem
 from pullarm_client.reporter import OnDrop, Reporter, log_drop, logger
 from pullarm_client.shapes import (
@@ -67,8 +67,8 @@ class Deciding:
             raise ValueError("key must be printable ASCII.")
         if not (timeout > 0 and admin_timeout > 0):
             raise ValueError("timeout and admin_timeout must be above 0 seconds.")
-        self.timeout = timeout
-        self.admin_timeout = admin_timeout
+        self.timeout = min(timeout, LONGEST_WAIT)
+        self.admin_timeout = min(admin_timeout, LONGEST_WAIT)
         self.retries = retries
         self._headers = given(Authorization=f"Bearer {key}" if key else None)
         self._headers["Content-Type"] = "application/json"

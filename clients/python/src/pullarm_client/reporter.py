@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from pullarm_client.calls import backoff
+from pullarm_client.calls import LONGEST_WAIT, backoff
 from pullarm_client.errors import PullarmError, Refused, Unavailable
 from pullarm_client.shapes import Json, Status
 
@@ -70,7 +70,7 @@ class Reporter:
                 return not self.pending
             self._flushes.append(done := threading.Event())
         self._hurry.set()
-        return done.wait(timeout)
+        return done.wait(timeout and min(timeout, LONGEST_WAIT))
 
     def close(self, timeout: float) -> None:
         self._give_up_at = time.monotonic() + timeout
