@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import core_schema as schemas
 
+from pullarm.core.errors import invalid
 from pullarm.core.fields import FINITE, Id, Payload, RawFeatures, Shape, Value, one_of
 from pullarm.policies.base import MAX_LIVE_ARMS
 from pullarm.policies.features.packing import Features, pack
@@ -141,6 +142,19 @@ class Definition(Shape):
     @property
     def window_ms(self) -> int:
         return round(self.reward_window_seconds * 1000)
+
+    def within_range(self, field: str, reward: float) -> float:
+        """What a decision's whole reward counts as. Raises Problem if it is refused."""
+        low, high = self.reward_range
+        # Amounts that add up to the range's end in decimals may pass it by a rounding error.
+        rounding = 1e-12 * (high - low) if self.aggregation == "sum" else 0.0
+        slack = MAX_REWARD**2 if self.out_of_range == "clip" else rounding
+        if not low - slack <= reward <= high + slack:
+            raise invalid(
+                f"{field}: the decision would earn {reward:.12g}, outside reward_range [{low:g}, {high:g}]; "
+                'correct it, or set out_of_range to "clip"'
+            )
+        return min(max(float(reward), low), high)
 
     def conflict_with(self, old: "Definition") -> str | None:
         """The field whose change from `old` would make stored statistics wrong, if any."""

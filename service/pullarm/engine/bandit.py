@@ -72,8 +72,14 @@ class Bandit:
         await self.follower.catch_up(self.revision)
 
     @asynccontextmanager
-    async def model(self) -> AsyncIterator[tuple[Model, LogState]]:
-        """The model with all that was acknowledged before the call. Choices wait meanwhile, so be quick."""
-        state = await self.follower.catch_up(self.revision)
+    async def model(self, *, paced: bool = False) -> AsyncIterator[tuple[Model, LogState]]:
+        """The model with all that was acknowledged before the call. Choices wait meanwhile, so be quick.
+
+        If `paced`, one that is fresh enough for a choice will do.
+        """
+        if paced and not self.follower.is_stale(eager=False):
+            state = await self.journal.state(self.revision)
+        else:
+            state = await self.follower.catch_up(self.revision)
         async with self.follower.lock:
             yield self.follower.model, state

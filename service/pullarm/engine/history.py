@@ -95,7 +95,7 @@ class Intake:
         eligible = row.arms or row.arm_rewards or self._roster.live
         probability = row.probability or 1 / max(len(eligible), 1)
         offer = self._offer(row, [*eligible], probability) if self._policy.learns_from_offers else None
-        reward = self._within_range("reward", row.reward)
+        reward = self._definition.within_range("reward", row.reward)
         return Report(0, 0, row.arm, probability, context, features, row.slot, offer, reward)
 
     def _check_arm(self, field: str, arm: str) -> None:
@@ -135,17 +135,8 @@ class Intake:
         if row.arm_rewards and self._policy.full_information:
             if odd := row.arm_rewards.keys() ^ set(menu.ids):
                 raise invalid(f"arm_rewards: give one for each of the row's arms; see {min(odd)[:80]!r}")
-            told = [self._within_range("arm_rewards", row.arm_rewards[arm]) for arm in menu.ids]
+            told = [self._definition.within_range("arm_rewards", row.arm_rewards[arm]) for arm in menu.ids]
         return lessons.offer(menu, menu.ids.index(row.arm), probability, advice, told)
-
-    def _within_range(self, field: str, reward: float) -> float:
-        low, high = self._definition.reward_range
-        if not low <= reward <= high and self._definition.out_of_range != "clip":
-            raise invalid(
-                f"{field}: {reward:.12g} is outside reward_range [{low:g}, {high:g}]; "
-                'correct it, or set out_of_range to "clip"'
-            )
-        return min(max(float(reward), low), high)
 
 
 async def import_state(bandit: Bandit) -> ImportState:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pullarm.core.definition import MAX_REWARD
 from pullarm.core.errors import Problem, invalid
 from pullarm.core.events import Report, Reports
 from pullarm.engine import meters
@@ -101,19 +100,11 @@ class _Batch:
         return self._record(joined, Claim(total, told), row)
 
     def _within_range(self, field: str, reward: float, row: Report) -> float:
-        low, high = self._definition.reward_range
-        if low <= reward <= high:
-            return reward
-        # Amounts that add up to the range's end in decimals may pass it by a rounding error.
-        rounding = 1e-12 * (high - low) if self._definition.aggregation == "sum" else 0.0
-        slack = MAX_REWARD**2 if self._definition.out_of_range == "clip" else rounding
-        if low - slack <= reward <= high + slack:
-            return min(max(reward, low), high)
-        self.event.refused.append(row.arm)
-        raise invalid(
-            f"{field}: the decision would earn {reward:.12g}, outside reward_range [{low:g}, {high:g}]; "
-            'correct it, or set out_of_range to "clip"'
-        )
+        try:
+            return self._definition.within_range(field, reward)
+        except Problem:
+            self.event.refused.append(row.arm)
+            raise
 
     def _record(self, joined: Joined, claim: Claim, row: Report) -> Receipt:
         self._set(joined.key, encode(claim))

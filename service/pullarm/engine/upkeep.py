@@ -28,10 +28,11 @@ async def visit(desk: Desk, bandit: Bandit) -> tuple[bytes, int]:
     definition, settler = bandit.definition, bandit.settler
     may_checkpoint = time.monotonic() >= desk.checkpoint_at
     checkpoints: dict[str, Checkpoint] = {}
-    async with bandit.model() as (model, state):
+    async with bandit.model(paced=True) as (model, state):
         model.learner.forget_surplus_arms(bandit.record.capacity)
         figures = await bandit.summing.run(partial(stats, model, state))
-        delay_ms = _until_figures_move(model.learner, state)
+        behind = model.position.seq < state.head.seq
+        delay_ms = _SOONEST_MS if behind else _until_figures_move(model.learner, state)
         reached = {Model.KIND: model.position.seq}
         if may_checkpoint and model.position.seq > state.checkpoints.get(Model.KIND, 0):
             checkpoints[Model.KIND] = await bandit.saving.run(model.checkpoint)

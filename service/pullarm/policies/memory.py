@@ -63,9 +63,6 @@ class Arrays:
         """Swaps the contents of an existing array, for those of any shape."""
         self._arrays[name] = array
 
-    def drop(self, name: str) -> None:
-        self._arrays.pop(name, None)
-
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
 

@@ -77,7 +77,7 @@ class Columns:
             components = [f"c{state['sample']}/{place}" for place in range(state["components"])]
             keys, groups = components + keys[encoder.vector :], components + groups[encoder.vector :]
             numeric += len(components) - encoder.vector
-        self.context_keys, self.context_groups = keys, groups
+        self.context_keys = keys
         self.varying: list[str] = state["varying"]
         own = [f"a{key}" for key in self.varying]
         spare = state["room"] - len(keys) - len(own)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import FIFOCache
 from scipy.linalg import qr
 
 from pullarm.policies.auto.contextual.columns import Singles
@@ -40,7 +39,7 @@ class Kinship:
         self.encoder = Encoder.of(memory, "auto.arm")
         self.varying: list[str] = memory.notes.setdefault("auto.varying", [])
         """Features that change between requests, such as a bid. They describe the request, not the arm."""
-        self._offsets = FIFOCache[Features, Floats](_CACHED_ARMS)
+        self._offsets: dict[Features, Floats] = {}
 
     @property
     def _readings(self) -> Singles:
@@ -100,12 +99,12 @@ class Kinship:
         return np.asarray(self._memory.per_arm(ARM_MARKS, dtype=np.uint64)[arms] == marks_of(features))
 
     def offsets_of(self, features: Sequence[Features], width: int) -> Floats:
-        found = {row: self._offsets.get(row) for row in features}
-        if missing := [row for row, offsets in found.items() if offsets is None]:
-            computed = dict(zip(missing, self._offsets_from(self.encoder.read(missing), width), strict=True))
-            self._offsets.update(computed)
-            found.update(computed)
-        return np.array([found[row] for row in features])
+        known = self._offsets
+        if len(known) > _CACHED_ARMS:
+            known.clear()
+        if missing := [row for row in dict.fromkeys(features) if row not in known]:
+            known.update(zip(missing, self._offsets_from(self.encoder.read(missing), width), strict=True))
+        return np.array([known[row] for row in features])
 
     def offsets(self, arms: Ints, width: int) -> Floats:
         if not self.encoder.keys:
