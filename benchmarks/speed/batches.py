@@ -10,7 +10,7 @@ from functools import partial
 
 import msgspec
 
-from benchmarks.speed.harness import BANDIT, bodies, pullarm
+from benchmarks.speed.harness import bodies, pullarm
 from benchmarks.speed.peers import PEERS
 from benchmarks.speed.throughput import POLICIES
 from pullarm.cli.output import print_table
@@ -28,8 +28,13 @@ def in_process(peer, requests, seconds):
     return done / (time.perf_counter() - start)
 
 
-def over_http(service, requests, seconds, callers):
-    body, start = json.dumps({"requests": requests}, separators=(",", ":")).encode(), time.perf_counter()
+def over_http(service, requests, seconds, callers=2, reward=None):
+    # Each item's @ becomes a number of its own, and a new one in each batch.
+    items = [
+        json.dumps(each, separators=(",", ":")).replace("@", f"{at}-@") for at, each in enumerate(requests)
+    ]
+    body, told = f'{{"requests":[{",".join(items)}]}}'.encode(), reward or {"reward": 1}
+    start = time.perf_counter()
 
     def call(_):
         connection, done = http.client.HTTPConnection("127.0.0.1", service.port), 0
@@ -39,8 +44,11 @@ def over_http(service, requests, seconds, callers):
             return msgspec.json.decode(connection.getresponse().read())["results"]
 
         while time.perf_counter() < start + seconds:
-            ids = [choice["decision_id"] for choice in post("/choose/batch", body)]
-            rewards = [{"bandit": BANDIT, "decision_id": decision, "reward": 1} for decision in ids[::5]]
+            choices = post("/choose/batch", body.replace(b"@", b"%d" % time.monotonic_ns()))
+            rewards = [
+                {"bandit": request["bandit"], "decision_id": choice["decision_id"], **told}
+                for request, choice in zip(requests[::5], choices[::5], strict=True)
+            ]
             receipts = post("/reward/batch", msgspec.json.encode({"requests": rewards}))
             assert all(receipt["status"] == "recorded" for receipt in receipts)
             done += BATCH
