@@ -71,6 +71,13 @@ def test_an_arm_that_is_busy_now_is_followed_though_many_have_had_more():
     assert site.points()[-2].by_arm()["arm-39"][0] == 20
 
 
+def test_thin_traffic_gets_a_point_every_five_seconds():
+    site = Site(2)
+    for second in range(30):
+        site.serve(second * SECOND, [0])
+    assert set(np.diff([point.time for point in site.points()[1:-1]])) == {4 * SECOND}
+
+
 def test_a_burst_is_not_spread_over_the_quiet_after_it():
     site = Site(2)
     for after in range(0, 100, 10):

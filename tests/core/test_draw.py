@@ -1,9 +1,12 @@
 """The draw uses the probabilities that it states, whatever shares a batch."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from scipy.stats import chisquare
 
 from pullarm.core.draw import draw
@@ -38,3 +41,19 @@ def test_frequencies_match_the_stated_probabilities():
         possible = np.array(shares) > 0
         assert counts[possible].sum() == 30_000
         assert chisquare(counts[possible], np.array(shares)[possible] * 30_000).pvalue > 0.001
+
+
+@given(st.lists(st.floats(1e-12, 1), min_size=2, max_size=30))
+def test_the_log_keeps_each_chance_as_a_float16_would(weights):
+    policy = {"type": "split", "weights": {str(arm): weight for arm, weight in enumerate(weights)}}
+    bandit = LocalBandit(policy, len(weights))
+    (ticket,) = bandit.choose()
+    assert ticket.batch.odds_of(0) == pytest.approx(np.divide(weights, sum(weights)), rel=2**-11, abs=2**-24)
+
+
+@pytest.mark.parametrize("point", [1e-300, 1 - 2**-53])
+def test_the_ends_of_the_unit_interval_draw_no_impossible_arm(point):
+    bandit = LocalBandit({"type": "split", "weights": {"1": 1, "2": 2, "3": 7, "4": 3}}, 6)
+    menus = [[0, *middle, 5] for middle in itertools.permutations([1, 2, 3, 4], 3)]
+    tickets = bandit.draw([replace(bandit.ask(menu), point=point) for menu in menus])
+    assert [ticket.arm for ticket in tickets] == [menu[1 if point < 0.5 else 3] for menu in menus]

@@ -101,6 +101,23 @@ def test_exp4_equals_the_textbook_loop():
         gains += table[:, ticket.arm] * reward / wanted[ticket.arm]
 
 
+def test_exp4_in_a_batch_of_different_experts_and_arms_equals_the_textbook_loop():
+    bandit = LocalBandit({"type": "exp4", "gamma": 0.2, "eta": 0.05}, 5, default_reward=0)
+    rng, gains = np.random.default_rng(0), np.zeros(3)
+    for _ in range(5):
+        bandit.fold()
+        weights, asks, cases = softmax(0.05 * gains), [], []
+        for size in rng.integers(2, 6, 12):
+            menu, table = rng.permutation(5)[:size].tolist(), rng.dirichlet(np.ones(size), 3)
+            asks.append(bandit.ask(menu, {f"e{each}": table[each].tolist() for each in rng.permutation(3)}))
+            cases.append((menu, table))
+        for ticket, (menu, table) in zip(bandit.draw(asks), cases, strict=True):
+            advised = table[:, menu.index(ticket.arm)]
+            assert ticket.probability == pytest.approx(0.8 * weights @ advised + 0.2 / len(menu))
+            bandit.reward(ticket, reward := rng.random())
+            gains += advised * reward / ticket.probability
+
+
 def test_exp4_nears_the_best_expert_though_no_arm_is_best():
     rounds, arms, experts = 2000, 3, 16
     bandit, rng, lost = LocalBandit("exp4", arms, default_reward=0), np.random.default_rng(0), 0

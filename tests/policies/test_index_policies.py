@@ -59,6 +59,23 @@ def test_a_batch_gets_what_the_rule_gives_one_decision_at_a_time(policy, rule, d
     assert bandit.probabilities(decisions) == pytest.approx((pulls - before) / decisions)
 
 
+@pytest.mark.parametrize(("policy", "rule"), RULES)
+def test_requests_with_their_own_arms_get_what_the_rule_gives_in_turn(policy, rule):
+    rng = np.random.default_rng(1)
+    history = [rng.beta(2, 3, size) for size in rng.integers(5, 15, 12)]
+    bandit = LocalBandit(policy, 12)
+    bandit.teach(history)
+    bandit.fold()
+    menus = [rng.choice(12, 5, replace=False).tolist() for _ in range(40)]
+
+    pulls, wanted = [len(rewards) for rewards in history], []
+    t = sum(pulls) + len(menus) - 1
+    for menu in menus:
+        wanted.append(max(menu, key=lambda arm: rule(history[arm].mean(), history[arm].var(), pulls[arm], t)))
+        pulls[wanted[-1]] += 1
+    assert [ticket.arm for ticket in bandit.draw([bandit.ask(menu) for menu in menus])] == wanted
+
+
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @given(arms=st.integers(1, 3000), decisions=st.integers(1, 1000), spread=st.sampled_from([0.01, 1, 100]))
 def test_water_filling_equals_the_greedy_loop(arms, decisions, spread):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -55,6 +57,17 @@ def test_each_row_is_judged_among_its_eligible_arms():
         beliefs = [stats.norm(*each) for each in zip(means[own], spreads[own], strict=True)]
         assert row[own] == pytest.approx(by_integration(beliefs), abs=3e-3)
     assert chances[3, 2] == 1
+
+
+def test_rows_that_share_a_grid_each_match_integration():
+    counts = np.array([(500, 9500), (52, 950), (4, 70), (1, 1), (30, 500), (5e4, 1e6)])
+    eligible = np.array([row for row in itertools.product([False, True], repeat=6) if sum(row) == 3])
+    chances = beta_best(*counts.T, eligible)
+    assert not chances[~eligible].any()
+    for row, own in zip(chances, eligible, strict=True):
+        assert row[own] == pytest.approx(
+            by_integration([stats.beta(*each) for each in counts[own]]), abs=3e-3
+        )
 
 
 def test_ten_thousand_arms_match_the_closed_form():

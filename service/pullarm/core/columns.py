@@ -98,9 +98,11 @@ def spread_advice(advice: Advice | None, columns: list[int] | None, width: int) 
     """Advice in a menu's order, laid out over its arms' columns. None stands for all of them, in order."""
     if not advice or columns is None:
         return advice or {}
-    spread = np.zeros((len(advice), width))
-    spread[:, columns] = list(advice.values())
-    return dict(zip(advice, spread.tolist(), strict=True))
+    spread = {expert: [0.0] * width for expert in advice}
+    for shares, laid_out in zip(advice.values(), spread.values(), strict=True):
+        for column, share in zip(columns, shares, strict=True):
+            laid_out[column] = share
+    return spread
 
 
 def _even_offer(ids: Sequence[str], arm: str, probability: float) -> Offer:

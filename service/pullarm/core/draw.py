@@ -13,6 +13,7 @@ from pullarm.core.events import Decisions, Menu
 from pullarm.core.learner import Learner
 from pullarm.core.queries import Ask, Block, blocks, by_ask
 from pullarm.policies.inputs import Floats, Ints, Query
+from pullarm.policies.shares import normalised
 
 T = TypeVar("T")
 _HALF_STEP = 2.0**28
@@ -60,8 +61,7 @@ def draw(learner: Learner, asks: Sequence[Ask], rng: np.random.Generator) -> Dra
             wanted = [min(asks[at].count, len(asks[at].menu.ids)) for at in block.asks]
             if not (more := [member for member, count in enumerate(wanted) if count > slot + 1]):
                 break
-            block = block.select(more)
-            block.query.eligible[np.arange(len(more)), taken[more]] = False
+            block = block.without(more, taken.tolist())
             block.query.in_flight = learner.in_flight[block.query.arms]
     decisions.menus = list(menus)
     if owners != list(range(len(asks))):
@@ -84,13 +84,12 @@ def _unless_unused(column: list[T]) -> list[T]:
 
 def _chances(learner: Learner, query: Query) -> Floats:
     definition = learner.definition
-    chances = definition.policy.probabilities(learner.memory, query) * query.eligible
-    chances /= np.add.reduce(chances, 1, keepdims=True)
+    chances = normalised(definition.policy.probabilities(learner.memory, query) * query.eligible)
     # A row that was empty, infinite or not a number has NaN by now, which fails this too.
     if not np.minimum.reduce(chances, None) >= 0:
         raise FloatingPointError(f"the {definition.policy.type} policy did not give a distribution")
     if share := definition.uniform_share:
-        chances = (1 - share) * chances + share * query.eligible / query.eligible.sum(1, keepdims=True)
+        chances = (1 - share) * chances + share * normalised(query.eligible)
     return chances
 
 

@@ -58,22 +58,24 @@ class Block(Struct):
     def split(self, flat: Floats) -> list[Floats]:
         return [flat[start:end] for start, end in pairwise(self.edges)]
 
-    def select(self, members: list[int]) -> "Block":
-        """Some of its asks, each in a row of its own."""
-        query, rows = self.query, [self.rows[member] for member in members]
+    def without(self, members: list[int], taken: list[int]) -> "Block":
+        """Some of its asks, each without the column that it took. Those that are still alike share a row."""
+        query, pairs = self.query, [(self.rows[member], taken[member]) for member in members]
+        row_of = {pair: row for row, pair in enumerate(dict.fromkeys(pairs))}
+        rows, parents = [row_of[pair] for pair in pairs], [parent for parent, _ in row_of]
         query = replace(
             query,
-            contexts=[query.contexts[row] for row in rows],
-            eligible=query.eligible[rows],
-            repeats=np.ones(len(rows), np.int64),
-            advice=[query.advice[row] for row in rows] if query.advice else (),
+            contexts=[query.contexts[parent] for parent in parents],
+            eligible=query.eligible[parents],
+            repeats=np.bincount(rows),
+            advice=[query.advice[parent] for parent in parents] if query.advice else (),
         )
-        menus, edges = [self.menus[row] for row in rows], self.edges
+        query.eligible[np.arange(len(parents)), [column for _, column in row_of]] = False
+        menus, edges = [self.menus[parent] for parent in parents], self.edges
         cells = self.cells and _cells(
-            menus, np.concatenate([self.cells[1][edges[row] : edges[row + 1]] for row in rows])
+            menus, np.concatenate([self.cells[1][edges[parent] : edges[parent + 1]] for parent in parents])
         )
-        asks = [self.asks[member] for member in members]
-        return Block(query, asks, list(range(len(rows))), menus, cells, _edges(menus))
+        return Block(query, [self.asks[member] for member in members], rows, menus, cells, _edges(menus))
 
 
 def _cells(menus: list[Menu], columns: Ints) -> Cells:

@@ -5,9 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from pullarm.policies.base import Policy
-from pullarm.policies.index import arm_means, even_shares, share_best
+from pullarm.policies.index import arm_means
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised, share_best
 
 
 class EpsilonGreedy(Policy):
@@ -18,4 +19,4 @@ class EpsilonGreedy(Policy):
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         greedy = share_best(query.worth(arm_means(memory)[query.arms]), query)
-        return (1 - self.epsilon) * greedy + self.epsilon * even_shares(query.eligible)
+        return (1 - self.epsilon) * greedy + self.epsilon * normalised(query.eligible)

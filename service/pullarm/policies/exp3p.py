@@ -3,10 +3,11 @@
 import math
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
-from pullarm.policies.exponential import Eta, ExponentialPolicy, Gamma, offers_of, rounds_so_far
-from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes
+from pullarm.policies.exponential import Eta, ExponentialPolicy, Gamma, offers_of, rates_by_row, rounds_so_far
+from pullarm.policies.inputs import Floats, Issued, Outcomes
 from pullarm.policies.memory import Memory
 
 
@@ -24,15 +25,16 @@ class Exp3P(ExponentialPolicy):
         gamma = self.gamma or min(0.5, 4 * arms * beta / (3 + beta))
         return gamma, self.eta or gamma / (2 * arms)
 
-    def gains(self, memory: Memory, events: Issued, rows: Ints, columns: Ints) -> Floats:
-        gains = super().gains(memory, events, rows, columns)
+    def gains(self, memory: Memory, events: Issued) -> Floats:
+        gains = super().gains(memory, events)
         if isinstance(events, Outcomes):
             return gains
-        arms, t = len(columns), rounds_so_far(memory)
+        offers, t = offers_of(events), rounds_so_far(memory)
+        sizes = offers.eligible.sum(axis=1)
+        gamma, beta = rates_by_row(lambda arms: (self.rates(arms, t)[0], self._beta(arms, t)), sizes)
         # The log rounds the probabilities of arms not chosen, and may round a tiny one to 0.
-        logged = offers_of(events).probabilities[rows][:, columns].clip(min=self.rates(arms, t)[0] / arms)
-        optimism: Floats = self._beta(arms, t) * (events.weights[rows] @ (1 / logged))
-        return gains + optimism
+        logged = np.maximum(offers.probabilities, gamma / sizes[:, None])
+        return np.asarray(gains + beta * events.weights[:, None] / logged)
 
     def _beta(self, arms: int, t: float) -> float:
         return self.beta or min(1.0, math.sqrt(math.log(arms / self.delta) / (t * arms)))

@@ -15,9 +15,9 @@ from pullarm.policies.exponential import (
     rounds_so_far,
     weighted_rewards,
 )
-from pullarm.policies.index import even_shares
 from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 
 class Exp4(Policy):
@@ -36,7 +36,7 @@ class Exp4(Policy):
         experts = Experts(memory)
         for events in filter(len, (issued, outcomes)):
             offers = offers_of(events)
-            earned = weighted_rewards(memory, events, np.arange(len(events)))
+            earned = weighted_rewards(memory, events)
             for panel in panels(offers.advice, offers.eligible, earned.nonzero()[0].tolist()):
                 chosen = offers.arms == events.arms[panel.rows, None]
                 gains = earned[panel.rows, None] * (panel.advice * chosen[:, None]).sum(axis=2)
@@ -45,7 +45,7 @@ class Exp4(Policy):
                     experts.credit(panel.experts, gains[etas[:, 0] == eta].sum(axis=0), eta)
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
-        experts, shares = Experts(memory), even_shares(query.eligible)
+        experts, shares = Experts(memory), normalised(query.eligible)
         for panel in panels(query.advice, query.eligible, range(len(query.advice))):
             gamma, eta = self._rates(memory, panel, query.eligible)
             shares[panel.rows] = gamma * shares[panel.rows] + (1 - gamma) * experts.blend(panel, eta)

@@ -9,6 +9,7 @@ import numpy as np
 from pullarm.policies.exponential import Weights
 from pullarm.policies.inputs import Advice, Bools, Floats
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 from pullarm.policies.slots import NOWHERE, Slots
 
 REMEMBERED_EXPERTS = 10_000
@@ -64,4 +65,4 @@ def panels(advice: Sequence[Advice], eligible: Bools, rows: Iterable[int]) -> It
         table = np.array([list(advice[row].values()) for row in members]) * allowed
         # An expert who names no eligible arm counts as indifferent.
         table += allowed * ~table.any(axis=2, keepdims=True)
-        yield Panel(members, experts, table / table.sum(axis=2, keepdims=True))
+        yield Panel(members, experts, normalised(table))

@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from pullarm.policies.base import Policy
-from pullarm.policies.index import even_shares, issued_so_far, share_best, water_fill
+from pullarm.policies.index import issued_so_far, water_fill
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised, share_best
 
 
 class ExploreThenCommit(Policy):
@@ -44,7 +45,7 @@ class ExploreThenCommit(Policy):
         leaders = share_best(query.worth(means), query) > 0
         # Arms whose outcomes are late or lost share the traffic with the leader until they have enough.
         contenders = leaders | (query.eligible & (memory.evidence.count[query.arms] < self.rounds - 1e-6))
-        shares = even_shares(contenders)
+        shares = normalised(contenders)
         pulls = issued_so_far(memory, query)
         if pulls[query.arms].min() >= self.rounds:
             return shares

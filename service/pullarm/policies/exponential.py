@@ -11,6 +11,7 @@ from pydantic import Field
 from pullarm.policies.base import Policy
 from pullarm.policies.inputs import Bools, Floats, Ints, Issued, Offers, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 Gamma = Annotated[float | None, Field(ge=1e-9, le=1, description="The share spread evenly over the arms.")]
 Eta = Annotated[float | None, Field(ge=1e-12, le=1e6, description="The learning rate.")]
@@ -34,20 +35,21 @@ class Weights:
             weights *= known
             mean = weights.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
             weights += newcomers * np.where(mean > 0, mean, 1.0)
-        shares: Floats = weights / weights.sum(axis=1, keepdims=True)
-        return shares
+        return normalised(weights)
 
     def add(self, members: Ints, gains: Floats, eta: float) -> None:
         """Moves weight among the members and keeps their total, so that the absent lose nothing."""
         known = self.known[members]
         if not known.all():
             if known.any():
-                self.gains[members[~known]] = _soft_mean(self.gains[members[known]], eta)
+                self.gains[members[~known]] = (
+                    _log_total(self.gains[members[known]], eta) - math.log(known.sum()) / eta
+                )
             self.known[members] = True
         if gains.any():
             before = self.gains[members]
             after = before + gains
-            self.gains[members] = after - (_soft_mean(after, eta) - _soft_mean(before, eta))
+            self.gains[members] = after - (_log_total(after, eta) - _log_total(before, eta))
 
 
 class ExponentialPolicy(Policy):
@@ -60,20 +62,19 @@ class ExponentialPolicy(Policy):
     def rates(self, arms: int, t: float) -> tuple[float, float]:
         """Gamma and eta, for so many arms (at least 2) after t decisions (at least 1)."""
 
-    def gains(self, memory: Memory, events: Issued, rows: Ints, columns: Ints) -> Floats:
-        """What some rows, which all offered the same columns, add to each of those columns."""
-        earned = weighted_rewards(memory, events, rows)
-        by_arm = np.bincount(events.arms[rows], earned, memory.rows).astype(float, copy=False)
-        gains: Floats = by_arm[offers_of(events).arms[columns]]
-        return gains
+    def gains(self, memory: Memory, events: Issued) -> Floats:
+        """What each row adds to each column."""
+        chosen: Bools = offers_of(events).arms == events.arms[:, None]
+        return weighted_rewards(memory, events)[:, None] * chosen
 
     def fold(self, memory: Memory, issued: Issued, outcomes: Outcomes) -> None:
         weights, t = arm_weights(memory), rounds_so_far(memory)
         for events in filter(len, (issued, outcomes)):
-            offers = offers_of(events)
-            for rows, columns in same_offers(offers.eligible):
-                _, eta = self.rates(max(len(columns), 2), t)
-                weights.add(offers.arms[columns], self.gains(memory, events, rows, columns), eta)
+            offers, gains = offers_of(events), self.gains(memory, events)
+            if gains.any() or not weights.known[offers.arms].all():
+                for rows, columns in same_offers(offers.eligible):
+                    _, eta = self.rates(max(len(columns), 2), t)
+                    weights.add(offers.arms[columns], gains[rows].sum(axis=0)[columns], eta)
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         t = rounds_so_far(memory)
@@ -93,7 +94,7 @@ def exp3_rates(
 
 
 def rates_by_row(rates: Callable[[int], tuple[float, float]], sizes: Ints) -> tuple[Floats, Floats]:
-    """Gamma and eta as columns, from each row's number of arms."""
+    """Two rates as columns, from each row's number of arms."""
     by_size = {size: rates(size) for size in set(sizes.tolist())}
     table = np.array([by_size[size] for size in sizes.tolist()])
     return table[:, :1], table[:, 1:]
@@ -124,26 +125,24 @@ def same_offers(eligible: Bools) -> Iterator[tuple[Ints, Ints]]:
         yield np.array(rows), eligible[rows[0]].nonzero()[0]
 
 
-def weighted_rewards(memory: Memory, events: Issued, rows: Ints) -> Floats:
+def weighted_rewards(memory: Memory, events: Issued) -> Floats:
     """What each row adds to its decision's reward, over the probability logged at the time.
 
     A decision earns the default reward when it is issued, and a report corrects that. Where silence
     means nothing, an arm whose decisions are reported less often has each report count for more.
     """
     silence = memory.silence or 0.0
-    scale: Floats = events.weights[rows] / events.probabilities[rows]
+    scale = events.weights / events.probabilities
     if not isinstance(events, Outcomes):
         return silence * scale
     if memory.silence is None:
-        evidence, arms = memory.evidence, events.arms[rows]
+        evidence = memory.evidence
         usual = max(evidence.reported.sum(), 1e-9) / max(evidence.issued.sum(), 1e-9)
-        expected = usual * (evidence.issued[arms] + _REPORT_RATE_PRIOR)
-        scale *= expected / (evidence.reported[arms] + usual * _REPORT_RATE_PRIOR)
-    change: Floats = events.rewards[rows] - np.where(events.first[rows], silence, events.previous[rows])
-    return change * scale
+        expected = usual * (evidence.issued[events.arms] + _REPORT_RATE_PRIOR)
+        scale *= expected / (evidence.reported[events.arms] + usual * _REPORT_RATE_PRIOR)
+    return (events.rewards - np.where(events.first, silence, events.previous)) * scale
 
 
-def _soft_mean(gains: Floats, eta: float) -> float:
-    """The gain whose weight is the mean of these gains' weights."""
-    top = float(gains.max())
-    return top + math.log(np.exp(eta * (gains - top)).sum() / len(gains)) / eta
+def _log_total(gains: Floats, eta: float) -> float:
+    """The gain whose weight is the sum of these gains' weights."""
+    return float(np.logaddexp.reduce(eta * gains)) / eta

@@ -16,6 +16,7 @@ Index = Callable[[Ints, Floats], Floats]
 
 UNTRIED = 1e-9
 _CELLS_AT_ONCE = 1024
+_FEW_ROWS = 3
 
 
 class IndexPolicy(Policy):
@@ -40,13 +41,21 @@ class IndexPolicy(Policy):
             return scores
 
         shares = np.zeros(query.eligible.shape)
+        scored = _tabulated(worth, pulls[query.arms], sum(repeats)) if len(repeats) > _FEW_ROWS else worth
         for row, decisions in enumerate(repeats):
             columns = query.eligible[row].nonzero()[0]
             arms = query.arms[columns]
-            taken = water_fill(worth, columns, pulls[arms], decisions)
+            taken = water_fill(scored, columns, pulls[arms], decisions)
             pulls[arms] += taken
             shares[row, columns] = taken / decisions
         return shares
+
+
+def _tabulated(index: Index, pulls: Floats, decisions: int) -> Index:
+    """The index worked out once for a whole batch, at whole numbers of further decisions."""
+    table = index(np.arange(len(pulls)), pulls + np.arange(decisions + 1)[:, None])
+    origins = pulls - 0.5
+    return lambda columns, counts: table[(counts - origins[columns]).astype(np.int64), columns]
 
 
 def issued_so_far(memory: Memory, query: Query) -> Floats:
@@ -69,17 +78,6 @@ def arm_means(memory: Memory) -> Floats:
     return memory.derived("arm_means", compute)
 
 
-def share_best(scores: Floats, query: Query) -> Floats:
-    """Each row's probability goes to its eligible columns with the highest score."""
-    scores = np.where(query.eligible, scores, -np.inf)
-    return even_shares(query.eligible & (scores == scores.max(axis=1, keepdims=True)))
-
-
-def even_shares(among: Bools) -> Floats:
-    shares: Floats = among / among.sum(axis=-1, keepdims=True)
-    return shares
-
-
 def water_fill(index: Index, columns: Ints, pulls: Floats, decisions: int) -> Floats:
     """How many of the decisions each column takes, when each goes to the highest index and ties share.
 
@@ -88,7 +86,8 @@ def water_fill(index: Index, columns: Ints, pulls: Floats, decisions: int) -> Fl
     """
     if decisions == 1:
         scores = index(columns, pulls[None])[0]
-        return even_shares(scores == scores.max())
+        best: Bools = scores == scores[scores.argmax()]
+        return best / np.count_nonzero(best)
     alive = np.arange(len(columns))
     blocks: list[tuple[Ints, Floats]] = []
     highest = np.empty(0)

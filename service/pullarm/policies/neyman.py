@@ -8,6 +8,7 @@ from pydantic import Field
 from pullarm.policies.base import Policy
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 _ROUNDING = 1e-12
 """Variances below this are rounding error."""
@@ -29,6 +30,4 @@ class Neyman(Policy):
         largest = deviations.max(axis=1, keepdims=True)
         # A few alike outcomes do not show that an arm is steady, so the clip starts at 1 and falls.
         least = np.maximum(1 / np.sqrt(1 + evidence.count[query.arms]), self.clip)
-        weights: Floats = np.maximum(deviations / largest, least) * query.eligible
-        total: Floats = weights.sum(axis=1, keepdims=True)
-        return weights / total
+        return normalised(np.maximum(deviations / largest, least) * query.eligible)

@@ -5,16 +5,15 @@ of a grid is shared among the arms by how much each one's logarithm rises there.
 always sums to 1, and its error falls with the square of the number of cells.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import betainc, ndtr
 
 from pullarm.policies.inputs import Bools, Evidence, Floats, Ints
+from pullarm.policies.shares import normalised
 
 CELLS = 64
-_MANY_ROWS, _MANY_COLUMNS = 8, 1000
-"""Beyond either, the grid has half the cells."""
+_MANY_COLUMNS = 1000
+"""Beyond this, the grid has half the cells."""
 _REACH = 4.5
 """How many standard deviations of each tail the grid covers."""
 _FEW = 10.0
@@ -29,11 +28,10 @@ def normal_best(means: Floats, spreads: Floats, eligible: Bools, cells: int = CE
     """Rows by columns, for independent normal beliefs. The first two broadcast to `eligible`."""
     means = np.broadcast_to(means, eligible.shape)
     spreads = np.broadcast_to(spreads, eligible.shape) + 1e-10 * np.abs(means) + _TINY
-
-    def below(rows: Ints, columns: Ints, grid: Floats) -> Floats:
-        return ndtr((grid - means[rows, columns, None]) / spreads[rows, columns, None])
-
-    return _best(means - _REACH * spreads, means + _REACH * spreads, below, eligible, cells)
+    columns, grid = _lay_out(means - _REACH * spreads, means + _REACH * spreads, eligible, cells)
+    own = np.arange(len(columns))[:, None], columns, None
+    below = ndtr((grid - means[own]) / spreads[own])
+    return _best(np.log(below + _TINY), columns, eligible)
 
 
 def beta_best(
@@ -49,12 +47,19 @@ def beta_best(
     (few, many), (few_failures, many_failures) = _gamma_range(successes), _gamma_range(failures)
     lower = scales * (few / (few + many_failures) + offset)
     upper = scales * (many / (many + few_failures) + offset)
-
-    def below(_: Ints, columns: Ints, grid: Floats) -> Floats:
-        rates = np.clip(grid / scales[columns, None] - offset, _TINY, 1 - 1e-15)
-        return _beta_below(successes[columns], failures[columns], rates)
-
-    return _best(lower, upper, below, eligible, cells)
+    # Rows with the same surest belief and about the same reach share a grid, and the work done on it.
+    surest = np.where(eligible, lower, -np.inf).argmax(axis=1)
+    _, reach = np.frexp(np.where(eligible, upper, -np.inf).max(axis=1) - lower[surest])
+    grids: dict[tuple[int, int], int] = {}
+    kinds = zip(surest.tolist(), reach.tolist(), strict=True)
+    grid_of = np.array([grids.setdefault(kind, len(grids)) for kind in kinds])
+    rows, allowed = eligible.nonzero()
+    joined = np.zeros((len(grids), len(scales)), bool)
+    joined[grid_of[rows], allowed] = True
+    columns, grid = _lay_out(lower, upper, joined, cells)
+    rates = (grid / scales[columns, None] - offset).clip(_TINY, 1 - 1e-15)
+    logs = np.log(_beta_below(successes[columns], failures[columns], rates) + _TINY)
+    return _best(logs[grid_of], columns[grid_of], eligible)
 
 
 def dispersion(evidence: Evidence, *, at_least_pooled: bool = False) -> Floats:
@@ -105,31 +110,29 @@ def _beta_below(successes: Floats, failures: Floats, rates: Floats) -> Floats:
     return below
 
 
-def _best(
-    lower: Floats, upper: Floats, below: Callable[[Ints, Ints, Floats], Floats], eligible: Bools, cells: int
-) -> Floats:
-    """`below` gives the distribution functions of some columns of each row, on that row's grid."""
+def _lay_out(lower: Floats, upper: Floats, eligible: Bools, cells: int) -> tuple[Ints, Floats]:
+    """For each row, some columns that include all that can win, and a grid on which to compare them."""
     lower, upper = np.where(eligible, lower, -np.inf), np.where(eligible, upper, -np.inf)
-    rows = np.arange(len(eligible))[:, None]
-    surest = lower.argmax(axis=1)[:, None]
-    start = lower[rows, surest]
+    surest = np.arange(len(eligible))[:, None], lower.argmax(axis=1)[:, None]
+    start = lower[surest]
     contending = upper >= start
     columns = np.argsort(~contending, axis=1, kind="stable")[:, : contending.sum(axis=1).max()]
-    contending = contending[rows, columns]
-
     if columns.shape[1] > _MANY_COLUMNS:
         cells //= 2
-    elif len(columns) > _MANY_ROWS:
-        cells = min(cells, CELLS // 2)
-    grid = start + _offsets(upper[rows, surest] - start, upper.max(axis=1, keepdims=True) - start, cells)
+    grid = start + _offsets(upper[surest] - start, upper.max(axis=1, keepdims=True) - start, cells)
+    return columns, grid[:, None]
 
-    logs = np.log(below(rows, columns, grid[:, None, :]) + _TINY) * contending[..., None]
+
+def _best(logs: Floats, columns: Ints, eligible: Bools) -> Floats:
+    """`logs` has the logarithms of those columns' distribution functions, on each row's grid."""
+    own = np.arange(len(columns))[:, None], columns
+    counted = eligible[own][:, None].astype(np.float64)
     rises = np.maximum(logs[..., 1:] - logs[..., :-1], 0.0)
-    best_below = np.exp(logs.sum(axis=1))
-    masses = np.maximum(best_below[:, 1:] - best_below[:, :-1], 0.0) / (rises.sum(axis=1) + _TINY)
-    shares = ((rises @ masses[..., None])[..., 0] + _TINY) * contending
+    best_below = np.exp(counted @ logs)
+    masses = np.maximum(best_below[..., 1:] - best_below[..., :-1], 0.0) / (counted @ rises + _TINY)
+    shares = ((masses @ rises.mT + _TINY) * counted)[:, 0]
     chances = np.zeros(eligible.shape)
-    chances[rows, columns] = shares / shares.sum(axis=1, keepdims=True)
+    chances[own] = normalised(shares)
     return chances
 
 

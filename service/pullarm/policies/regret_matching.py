@@ -7,6 +7,7 @@ import numpy as np
 from pullarm.policies.full_information import FullInformationPolicy, reported_rounds
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 _ROUNDING = 1e-12
 
@@ -24,6 +25,4 @@ class RegretMatching(FullInformationPolicy):
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         regrets = memory.per_arm("regrets", fades=True)[query.arms]
         positive = query.eligible * np.where(regrets > _ROUNDING, regrets, 0.0)
-        weights = np.where(positive.any(axis=1, keepdims=True), positive, query.eligible)
-        shares: Floats = weights / weights.sum(axis=1, keepdims=True)
-        return shares
+        return normalised(np.where(positive.any(axis=1, keepdims=True), positive, query.eligible))

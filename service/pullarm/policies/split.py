@@ -10,6 +10,7 @@ from pullarm.policies.base import Policy
 from pullarm.policies.features.packing import Features
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 
 class Split(Policy):
@@ -23,13 +24,11 @@ class Split(Policy):
     lasting_units: ClassVar[bool] = True
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
-        shares = query.eligible.astype(np.float64)
-        if self.weights is not None:
-            weighted = shares * [self.weights.get(arm, 0.0) for arm in query.arm_ids]
-            # A request that offers only arms without weight must still get one of them.
-            shares = np.where(weighted.any(axis=1, keepdims=True), weighted, shares)
-        total: Floats = shares.sum(axis=1, keepdims=True)
-        return shares / total
+        if self.weights is None:
+            return normalised(query.eligible)
+        weighted = query.eligible * np.array([self.weights.get(arm, 0.0) for arm in query.arm_ids])
+        # A request that offers only arms without weight must still get one of them.
+        return normalised(np.where(weighted.any(axis=1, keepdims=True), weighted, query.eligible))
 
     def check_arms(self, ids: Sequence[str], features: Sequence[Features]) -> None:
         if self.weights is None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from pullarm.policies.base import Policy
 from pullarm.policies.budget import DEFAULT_PER_ARM, REFUSED, Budget
-from pullarm.policies.index import arm_means, issued_so_far, share_best, water_fill
+from pullarm.policies.index import arm_means, issued_so_far, water_fill
 from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import share_best
 
 
 class SuccessiveRejects(Policy):

@@ -9,9 +9,9 @@ from pydantic import Field
 from pullarm.policies.experts import Experts, panels
 from pullarm.policies.exponential import arm_weights, offers_of
 from pullarm.policies.full_information import FullInformationPolicy, discounted_rewards, reported_rounds
-from pullarm.policies.index import share_best
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import share_best
 
 _TIE_DIGITS = 12
 

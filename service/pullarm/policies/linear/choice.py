@@ -7,6 +7,7 @@ import numpy as np
 
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 Rule = Callable[[Floats, Floats], Floats]
 """Takes scores (minus infinity where ineligible) and their standard deviations, rows by columns."""
@@ -28,8 +29,7 @@ def once_for_all_slots(memory: Memory, query: Query, score: Callable[[Query], T]
 def highest_bound(scores: Floats, deviations: Floats) -> Floats:
     bounds = scores + deviations
     top = bounds.max(axis=1, keepdims=True)
-    ties = bounds >= top - 1e-12 * np.abs(top)
-    return np.asarray(ties / ties.sum(axis=1, keepdims=True))
+    return normalised(bounds >= top - 1e-12 * np.abs(top))
 
 
 def allocate(rule: Rule, query: Query, scores: Floats, deviations: Floats, issued: Floats) -> Floats:

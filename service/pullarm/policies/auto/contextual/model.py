@@ -17,6 +17,7 @@ from pullarm.policies.inputs import Bools, Evidence, Floats, Issued, Outcomes, Q
 from pullarm.policies.linear.choice import allocate, once_for_all_slots
 from pullarm.policies.linear.sums import blocks
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 _OPTIMISM, _CATCH_UP = 1.2, 0.7
 _NOVELTY = 0.5
@@ -77,8 +78,7 @@ class Model:
         chances = allocate(_soft_best, replace(query, in_flight=pending), scores, bonuses, known)
         mean = max((evidence.total.sum() + 1) / (evidence.count.sum() + 1), 0.02)
         floor = _FLOOR / mean / np.sqrt(evidence.issued.sum() + 1)
-        even = query.eligible / query.eligible.sum(axis=1, keepdims=True)
-        return np.asarray((1 - floor) * chances + floor * even)
+        return np.asarray((1 - floor) * chances + floor * normalised(query.eligible))
 
     def _scores(self, query: Query, explore: bool = True) -> tuple[Floats, Floats, Singles | None]:
         """Means, the regression's variances, and the classifier's novelty where it is trusted."""
@@ -189,5 +189,4 @@ def _soft_best(scores: Floats, bonuses: Floats) -> Floats:
     bounds = scores + bonuses
     rows, best = np.arange(len(bounds)), bounds.argmax(axis=1)
     gaps = (bounds - bounds[rows, best][:, None]) / (_SOFTNESS * bonuses[rows, best] + 1e-150)[:, None]
-    chances = np.exp(np.maximum(gaps, -700.0)) * (gaps > -np.inf)
-    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+    return normalised(np.exp(np.maximum(gaps, -700.0)) * (gaps > -np.inf))

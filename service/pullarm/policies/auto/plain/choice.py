@@ -5,6 +5,7 @@ from scipy.special import ndtr, rel_entr
 
 from pullarm.policies.auto.plain.beliefs import Belief
 from pullarm.policies.inputs import Bools, Floats, Query
+from pullarm.policies.shares import normalised
 
 # The horizon is unknown. A lesson is valued over a share of the past, plus the traffic for so many rewards.
 _FUTURE_SHARE = 0.1
@@ -40,7 +41,7 @@ def chances(belief: Belief, query: Query, count: Floats, pending: Floats) -> Flo
         shares += unproven * (_near_the_top(scores, spreads, others) - shares)
 
     shares += _SECOND_CHANCE * (_could_be_best(belief, query) - shares)
-    shares += _FLOOR / np.sqrt(past + 1) * (_normalised(eligible.astype(np.float64)) - shares)
+    shares += _FLOOR / np.sqrt(past + 1) * (normalised(eligible) - shares)
     return shares
 
 
@@ -60,7 +61,7 @@ def _near_the_top(scores: Floats, spreads: Floats, eligible: Bools) -> Floats:
     scores = np.where(eligible, scores, -np.inf)
     gaps = scores.max(axis=1, keepdims=True) - scores
     gaps /= _SOFTNESS * np.hypot(spreads, spreads[scores.argmax(axis=1), None])
-    return _normalised(np.exp(-0.5 * gaps**2))
+    return normalised(np.exp(-0.5 * gaps**2))
 
 
 def _could_be_best(belief: Belief, query: Query) -> Floats:
@@ -69,8 +70,4 @@ def _could_be_best(belief: Belief, query: Query) -> Floats:
     worth = np.where(query.eligible, query.worth(mean), -np.inf)
     needed = np.minimum(mean + (worth.max(axis=1, keepdims=True) - worth) / (query.values + 1e-100), 1.0)
     surprise = belief.weight * (rel_entr(mean, needed) + rel_entr(1 - mean, 1 - needed))
-    return _normalised(np.exp(-np.maximum(surprise, 0.0)) * query.eligible)
-
-
-def _normalised(weights: Floats) -> Floats:
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    return normalised(np.exp(-np.maximum(surprise, 0.0)) * query.eligible)
