@@ -45,7 +45,7 @@ def test_the_dashboards_are_what_the_sdk_builds():
 
 def test_rules_and_manual_name_the_series_that_are_served(sqlite_service):
     bandit = sqlite_service.create()
-    sqlite_service.choose(bandit)
+    sqlite_service.reward(bandit, sqlite_service.choose(bandit)["decision_id"])
     sqlite_service.choose("missing", status=404)
     # A counter with labels has no heading until it has counted, and this one needs an outage.
     served = {"pullarm_degraded_decisions_total"}
