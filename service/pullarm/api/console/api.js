@@ -7,7 +7,7 @@ export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getIt
 export const storeKey = (key, remember) => (remember ? localStorage : sessionStorage).setItem(KEY, key);
 export const forgetKey = () => [sessionStorage, localStorage].forEach((storage) => storage.removeItem(KEY));
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor({ status, code, detail }) {
     super(detail);
     Object.assign(this, { status, code });
