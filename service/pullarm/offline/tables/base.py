@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -82,10 +83,17 @@ class Table(ABC):
     def chunks(self, columns: Collection[str], nested: Collection[str] = ()) -> Iterator["Chunk"]:
         """The rows that are not empty. `nested` columns hold JSON. Each call starts from the top."""
 
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for column in self.columns:
+            spellings.setdefault(plain_name(column), []).append(column)
+        return spellings
+
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that the table has, however it is spelled."""
         for name in names:
-            alike = [column for column in self.columns if plain_name(column) == plain_name(name)]
+            alike = self._spellings.get(plain_name(name), [])
             exact = [column for column in alike if column == name] or alike
             if len(exact) > 1:
                 raise BadFile(f"{self.path} has {len(exact)} columns named {name!r}; rename all but one")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -135,10 +135,11 @@ class _Rows(Chunk):
         keys = map(bytes, cells) if isinstance(cells[0], msgspec.Raw) else cells
         code_of = defaultdict[Any, int](count().__next__)
         try:
-            return np.fromiter(map(code_of.__getitem__, keys), np.int64, len(cells)), list(code_of)
+            codes = struct.pack(f"{len(cells)}q", *itemgetter(*keys)(code_of))
         except TypeError:
             # A list or an object, which the conversion refuses by its line.
             return np.arange(len(cells)), cells
+        return np.frombuffer(codes, np.int64), list(code_of)
 
     def _plain_numbers(self, column: str) -> Floats | None:
         if column not in self.fields:
