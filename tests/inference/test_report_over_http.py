@@ -50,6 +50,16 @@ def test_any_replica_reports_all_that_was_acknowledged(service, replica):
     assert "estimates" not in report(service, bandit)["arms"][0]
 
 
+def test_an_arm_whose_value_goes_back_to_one_is_ranked_at_one(service):
+    bandit = service.create([{"id": "a", "value": 20}, "b"], policy="split")
+    play(service, bandit, {"a": 0.2, "b": 0.6}, 1000)
+    assert report(service, bandit)["winner"] == "a"
+    for arms in ["b"], ["a", "b"]:
+        service.call("PUT", f"/bandits/{bandit}", {"arms": arms, "policy": "split"})
+    found = report(service, bandit)
+    assert (found["winner"], [arm["value"] for arm in found["arms"]]) == ("b", [1, 1])
+
+
 def test_quick_buyers_count_for_nothing_while_slow_ones_may_come(service):
     bandit = service.create(policy="split")
     choices = service.batch("choose", bandit, 600)

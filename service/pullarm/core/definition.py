@@ -115,7 +115,7 @@ class Definition(Shape):
 
     def _check_policy(self) -> None:
         in_use: dict[str, Any] = {
-            "value": any(arm.value != 1 for arm in self.arms),
+            "value": self.values,
             "open_arms": self.open_arms,
             "half_life_seconds": self.half_life_seconds,
             "uniform_share": self.uniform_share,
@@ -133,6 +133,11 @@ class Definition(Shape):
     @cached_property
     def arms_by_id(self) -> dict[str, Arm]:
         return {arm.id: arm for arm in self.arms}
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """Those that are not 1."""
+        return {arm.id: arm.value for arm in self.arms if arm.value != 1}
 
     @property
     def silence(self) -> float | None:

@@ -37,7 +37,6 @@ class Roster:
         for arm, (features, over) in self._replaced.items():
             if over == self._defined_hash(arm):
                 self._features[arm] = features
-        self._values = {arm.id: arm.value for arm in definition.arms if arm.value != 1}
         self.paused = {arm.id for arm in definition.arms if arm.paused}
         self._default_menu: Menu | None = None
         self.rows_of(definition.arms_by_id)
@@ -80,7 +79,7 @@ class Roster:
         return Menu(
             tuple(ids),
             _column(ids, features, self._features, NO_FEATURES),
-            _column(ids, values, self._values, 1.0),
+            _column(ids, values, self.definition.values, 1.0),
             listed,
         )
 

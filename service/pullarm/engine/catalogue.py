@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pullarm.core.definition import Arm, Definition
 from pullarm.core.errors import Problem, explain, invalid
 from pullarm.engine.record import BanditRecord, not_found
+from pullarm.policies.base import MAX_LIVE_ARMS
 from pullarm.policies.features.packing import vector_length
 from pullarm.store.base import Store
 
@@ -125,7 +126,9 @@ def _updated(old: BanditRecord | None, definition: Definition) -> tuple[BanditRe
     if old:
         lengths = {old.arm_feature_length, record.arm_feature_length} - {0}
         conflict = conflict or ("arms.features" if len(lengths) > 1 else None)
-        record = record.changed(secret=old.secret)
+        valued = dict.fromkeys([*old.once_valued, *old.definition.values])
+        once_valued = [arm for arm in valued if arm not in definition.values][-MAX_LIVE_ARMS:]
+        record = record.changed(secret=old.secret, once_valued=once_valued)
         if not conflict and definition.policy.contextual:
             record = record.changed(
                 context_length=old.context_length, arm_feature_length=max(lengths, default=0)

@@ -20,6 +20,8 @@ class BanditRecord(BaseModel):
     context_length: int = 0
     arm_feature_length: int = 0
     """The lengths of the first vectors that a contextual policy was given; 0 until then."""
+    once_valued: list[str] = []
+    """Arms whose `value` an edit set back to 1. The report must not rank them by their past values."""
     winner: str = ""
     """Under `best_arm`, the report's winner at the last visit since the definition was edited."""
 

@@ -28,15 +28,15 @@ async def _analyse(bandit: Bandit, analysis: Callable[[Experiment, list[ArmFacts
         experiment = bandit.settler.experiment(bandit.definition)
         # Read after settling, so that the model holds every decision that has settled.
         async with bandit.model() as (model, _):
-            arms, control = _facts(model.learner, experiment), model.learner.roster.control
+            values = dict.fromkeys(bandit.record.once_valued, 1.0) | bandit.definition.values
+            arms, control = _facts(model.learner, experiment, values), model.learner.roster.control
         return await asyncio.to_thread(analysis, experiment, arms, control)
 
 
-def _facts(learner: Learner, experiment: Experiment) -> list[ArmFacts]:
+def _facts(learner: Learner, experiment: Experiment, values: dict[str, float]) -> list[ArmFacts]:
     """The arms on offer, and those that have left with decisions to their name."""
     roster, tallies = learner.roster, learner.tallies.by_row()
     settled = dict(zip(experiment.roster.ids, experiment.traffic.settled.tolist(), strict=True))
-    values = {arm.id: arm.value for arm in learner.definition.arms if arm.value != 1}
     facts = []
     for arm in {**roster.live, **roster.rows}:
         tally = tallies[roster.rows[arm]]
