@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.verdicts.learning import guarantees, spend, wrong_share
+from pullarm.core.draw import distributions
 from tests.support.local import LocalBandit, clicks
 
 SPREADS = np.array([0.02, 0.1, 0.25])
@@ -167,6 +168,16 @@ def test_best_arm_resumes_when_a_slow_arm_catches_up():
                 bandit.reward(ticket, 1)
         bandit.wait(600)
     assert bandit.probabilities() == pytest.approx([0.5, 0.5])
+
+
+def test_best_arm_answers_requests_with_their_own_arms_as_it_would_each_alone():
+    bandit, rng = LocalBandit("best_arm", 8), np.random.default_rng(0)
+    bandit.play(clicks(np.linspace(0.1, 0.8, 8), 600), 100)
+    bandit.fold()
+    menus = [rng.choice(8, size, replace=False) for size in rng.integers(1, 8, 30)]
+    asks = [bandit.ask(menu, values={str(menu[0]): rng.choice([1.0, 2.5])}) for menu in menus]
+    for ask, together in zip(asks, distributions(bandit.learner, asks), strict=True):
+        assert together == pytest.approx(distributions(bandit.learner, [ask])[0])
 
 
 def test_best_arm_adds_up_a_decisions_orders_and_ranks_by_value():

@@ -101,7 +101,9 @@ class _Analysis:
             rows = np.union1d(rows, self.rows[self.means.count[self.rows] > 0])
         if len(rows) < 2:
             return None
-        leader, leads = self.comparison.leader(rows, int(self.worth[rows].argmax()), self.values)
+        everyone, guess = np.ones((1, len(rows)), bool), self.worth[rows].argmax(0, keepdims=True)
+        leader = self.comparison.leaders(rows, self.values[rows], everyone, guess)[0].item()
+        leads = self.comparison.contrast(int(rows[leader]), rows, self.values)
         race = Race(rows, leader, leads, float(self.values[rows].max()))
         return race if rows[race.leader] in self.contenders else None
 

@@ -10,10 +10,12 @@ from pullarm.policies.base import Policy
 from pullarm.policies.comparison import learned
 from pullarm.policies.comparison.bounds import TINY
 from pullarm.policies.index import arm_means
-from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes, Query
+from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.shares import normalised
 
 _EVEN_SHARE = 0.02
+_DECISIVE = 1e100
 _FOCUS = 4.0
 """How sharply traffic leaves a rival as the evidence against it grows."""
 
@@ -31,32 +33,27 @@ class BestArm(Policy):
         learned.fold(memory, issued, outcomes)
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
-        shares = np.zeros(query.eligible.shape)
-        for row, eligible in zip(shares, query.eligible, strict=True):
-            arms, values = query.arms[eligible], query.values[eligible]
-            compute = partial(self._shares, memory, arms, values, query.reward_offset)
-            row[eligible] = memory.derived((arms.tobytes(), values.tobytes(), memory.winner), compute)
-        return shares
+        if len(query.eligible) > 1:
+            return self._shares(memory, query)
+        key = (query.arms.tobytes(), query.values.tobytes(), query.eligible.tobytes(), memory.winner)
+        return memory.derived(key, partial(self._shares, memory, query))
 
-    def _shares(self, memory: Memory, arms: Ints, values: Floats, offset: float) -> Floats:
-        if len(arms) == 1:
-            return np.ones(1)
-        alpha = (1 - self.confidence) / (max(int(np.count_nonzero(memory.evidence.issued)), len(arms)) - 1)
-        comparison = memory.derived(alpha, partial(learned.comparison, memory, offset, alpha))
-        every_value = np.ones(memory.rows)
-        every_value[arms] = values
-        guess = int((values * (arm_means(memory)[arms] + offset)).argmax())
-        leader, leads = comparison.leader(arms, guess, every_value)
-        rivals = np.arange(len(arms)) != leader
-        strength = np.maximum(leads.strength[rivals], 0.0)
-        # Its own sums count open decisions and know no units, so the report must agree before it stops.
-        if strength.min() > 1 and memory.winner in (None, arms[leader]):
-            return np.where(rivals, 0.0, 1.0)
+    def _shares(self, memory: Memory, query: Query) -> Floats:
+        eligible = query.eligible
+        tested = max(np.count_nonzero(memory.evidence.issued), eligible.sum(axis=1).max(), 2)
+        alpha = (1 - self.confidence) / (int(tested) - 1)
+        comparison = memory.derived(alpha, partial(learned.comparison, memory, query.reward_offset, alpha))
+        guesses = np.where(eligible, query.worth(arm_means(memory)[query.arms]), -np.inf).argmax(axis=1)
+        leaders, strengths = comparison.leaders(query.arms, query.values, eligible, guesses)
+        leading = np.arange(len(query.arms)) == leaders[:, None]
+        strengths = strengths.clip(0.0, _DECISIVE)
+        closest = strengths.min(axis=1, keepdims=True)
 
-        shares = np.empty(len(arms))
-        unbeaten = strength <= max(strength.min(), 1)
-        shares[rivals] = np.exp(_FOCUS * (strength.min() ** 2 - strength**2)) * unbeaten
+        unbeaten = eligible & ~leading & (strengths <= np.maximum(closest, 1))
+        rivals = np.exp(_FOCUS * (closest**2 - strengths**2)) * unbeaten
         # With equal variances, this is the leader's share at which the slowest comparison goes fastest.
-        shares[leader] = np.linalg.norm(shares[rivals]) + TINY
-        mixed: Floats = (1 - _EVEN_SHARE) * shares / shares.sum() + _EVEN_SHARE / len(arms)
-        return mixed
+        shares = normalised(rivals + leading * (np.linalg.norm(rivals, axis=1, keepdims=True) + TINY))
+        shares += _EVEN_SHARE * (normalised(eligible) - shares)
+        # Its own sums count open decisions and know no units, so the report must agree before it stops.
+        agreed = memory.winner is None or (query.arms[leaders, None] == memory.winner)
+        return np.where((closest > 1) & agreed, leading, shares)

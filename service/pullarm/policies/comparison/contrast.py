@@ -1,6 +1,6 @@
 """The difference between two arms' means, with a confidence sequence and a test that they differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,15 +59,27 @@ class Comparison:
         scale = np.ones(sides.shape) if values is None else values[sides]
         return self._estimate(sums, scale, inflation, ~weighted)
 
-    def leader(self, arms: Ints, first: int, values: Floats | None = None) -> tuple[int, Contrast]:
-        """From a first guess, the place in `arms` of one that no other is ahead of, and its leads."""
-        leader, leads = first, self.contrast(int(arms[first]), arms, values)
-        for _ in range(_LEAD_CHANGES):  # Pairs weigh different periods, so leads can run in a circle.
-            if leads.strength.min() >= 0:
+    def leaders(self, arms: Ints, values: Floats, eligible: Bools, guesses: Ints) -> tuple[Ints, Floats]:
+        """For each row of `eligible`, a column that no other is ahead of, and the strength of its leads.
+
+        `arms` and `values` are each column's. The strength is infinite over itself and the ineligible.
+        """
+        among = replace(self, moments=self.moments[arms], slots=self.slots[arms])
+        columns, leaders = np.arange(len(arms)), guesses
+        leads: dict[int, Floats] = {}
+        for changes in range(
+            _LEAD_CHANGES + 1
+        ):  # Pairs weigh different periods, so leads can run in a circle.
+            if new := sorted(set(leaders.tolist()) - leads.keys()):
+                contrast = among.contrast(np.repeat(new, len(arms)), np.tile(columns, len(new)), values)
+                leads.update(zip(new, contrast.strength.reshape(len(new), -1), strict=True))
+            rivals = eligible & (columns != leaders[:, None])
+            strengths = np.where(rivals, [leads[leader] for leader in leaders.tolist()], np.inf)
+            behind = strengths.min(axis=1) < 0
+            if changes == _LEAD_CHANGES or not behind.any():
                 break
-            leader = int(leads.strength.argmin())
-            leads = self.contrast(int(arms[leader]), arms, values)
-        return leader, leads
+            leaders = np.where(behind, strengths.argmin(axis=1), leaders)
+        return leaders, strengths
 
     def _as_if_fixed(self, sides: Ints) -> Floats:
         """The sums that a split with constant shares would have given."""
