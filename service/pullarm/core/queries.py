@@ -18,8 +18,8 @@ from pullarm.policies.inputs import Floats, Ints, Query
 _ONES = np.broadcast_to(np.ones(2**15), 2**15)
 """Read-only values for menus that have none."""
 _MAX_CELLS = 2**19
-_MAX_SPARE_COLUMNS = 64
-"""Requests share a query while that adds few columns that each does not need."""
+_SPARE_COLUMNS, _SPARE_WITH_FEATURES = 320, 64
+"""Requests share a query while the columns that each does not need cost less than a query of its own."""
 
 Cells = tuple[Ints, Ints]
 
@@ -92,7 +92,7 @@ def blocks(learner: Learner, asks: Sequence[Ask]) -> Iterator[Block]:
     for position, ask in enumerate(asks):
         by_menu[ask.menu].append(position)
     policy = learner.definition.policy
-    for union, columns_of in _unions(list(by_menu)):
+    for union, columns_of in _unions(list(by_menu), policy.contextual and any(ask.context for ask in asks)):
         members = (
             [position for menu in columns_of for position in by_menu[menu]] if columns_of else by_menu[union]
         )
@@ -129,12 +129,13 @@ def by_ask(learner: Learner, asks: Sequence[Ask], answer: Callable[[Query], Floa
     return [found[position] for position in range(len(asks))]
 
 
-def _unions(menus: list[Menu]) -> Iterator[tuple[Menu, dict[Menu, list[int]]]]:
+def _unions(menus: list[Menu], with_contexts: bool) -> Iterator[tuple[Menu, dict[Menu, list[int]]]]:
     """Joins menus that overlap enough, and gives each one's columns. A menu that stays alone needs none."""
     if len(menus) == 1:
         yield menus[0], {}
         return
     plain = not any(menu.features or menu.values for menu in menus)
+    spare = _SPARE_COLUMNS if plain and not with_contexts else _SPARE_WITH_FEATURES
     index: dict[Any, int] = {}
     columns_of: dict[Menu, list[int]] = {}
 
@@ -149,7 +150,7 @@ def _unions(menus: list[Menu]) -> Iterator[tuple[Menu, dict[Menu, list[int]]]]:
         candidates = menu.ids if plain else list(_candidates(menu))
         new = [each for each in candidates if each not in index]
         smallest = min(smallest, len(candidates))
-        if not columns_of or len(index) + len(new) > 2 * smallest + _MAX_SPARE_COLUMNS:
+        if not columns_of or len(index) + len(new) > 2 * smallest + spare:
             if columns_of:
                 yield union()
             index, columns_of, new, smallest = {}, {}, list(candidates), len(candidates)

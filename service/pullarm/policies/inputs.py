@@ -41,6 +41,11 @@ class Evidence:
         return np.clip(self.squares / np.maximum(self.count, 1e-12) - self.mean**2, 0.0, 0.25)
 
     @property
+    def reported_share(self) -> float:
+        """Of all decisions, the share that has become outcomes."""
+        return float((self.count.sum() + 1) / (self.issued.sum() + 1))
+
+    @property
     def silence_share(self) -> Floats:
         """The weight with which each arm's unreported decisions count as the default reward."""
         return np.clip((self.count - self.reported) / np.maximum(self.issued - self.reported, 1e-9), 0.0, 1.0)

@@ -13,7 +13,7 @@ from pullarm.policies.auto.contextual.kinship import Kinship
 from pullarm.policies.auto.contextual.regression import Regression
 from pullarm.policies.features.encoder import sources
 from pullarm.policies.features.packing import NO_FEATURES, Features
-from pullarm.policies.inputs import Bools, Evidence, Floats, Issued, Outcomes, Query
+from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.linear.choice import allocate, once_for_all_slots
 from pullarm.policies.linear.sums import blocks
 from pullarm.policies.memory import Memory
@@ -71,7 +71,7 @@ class Model:
             bonuses += self._audit.trust * (_NOVELTY * novelty - bonuses)
         evidence, regression, arms = self._memory.evidence, self._regression, query.arms
         # Where silence is ignored, only the usual share of decisions will ever teach anything.
-        taught = 1.0 if self._memory.silence is not None else _reported_share(evidence)
+        taught = 1.0 if self._memory.silence is not None else evidence.reported_share
         pending = np.maximum(taught * (evidence.issued[arms] + query.in_flight) - evidence.count[arms], 0.0)
         known = regression.counts[arms] + regression.prior_count
         scores, bonuses = query.worth(means), bonuses * query.values
@@ -178,10 +178,6 @@ def _bonuses(variances: Floats, eligible: Bools) -> Floats:
     least = variances.min(axis=1, keepdims=True, where=eligible, initial=np.inf)
     lag = np.log(np.maximum(variances / least, 1.0))
     return np.asarray(np.sqrt(variances * (_OPTIMISM + _CATCH_UP * lag)))
-
-
-def _reported_share(evidence: Evidence) -> float:
-    return float((evidence.count.sum() + 1) / (evidence.issued.sum() + 1))
 
 
 def _soft_best(scores: Floats, bonuses: Floats) -> Floats:

@@ -21,13 +21,14 @@ def probabilities(memory: Memory, query: Query) -> Floats:
         evidence = memory.evidence
         if memory.silence is None:
             # Only the share of decisions that tends to be reported is still to come.
-            issued = issued * (evidence.count.sum() + 1) / (evidence.issued.sum() + 1)
+            issued = issued * evidence.reported_share
         pending = np.maximum(issued - evidence.count[query.arms], 0.0)
         shares = chances(belief(memory).of(query.arms), query, _current(memory).count[query.arms], pending)
-        if doubted := doubt(memory):
+        if doubted := memory.derived("plain.doubt", lambda: doubt(memory)):
             # An arm that a false alarm has dropped needs traffic to clear its name.
             chance, held = doubted
-            unchanged = chances(believe(held).of(query.arms), query, held.count[query.arms], pending)
+            old = memory.derived("plain.old_belief", lambda: believe(held))
+            unchanged = chances(old.of(query.arms), query, held.count[query.arms], pending)
             shares += chance * (unchanged - shares)
         return shares
 
