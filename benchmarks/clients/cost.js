@@ -1,31 +1,38 @@
-// The TypeScript client's side of the benchmark. Prints CPU microseconds for each item, as JSON.
+// The TypeScript client's side of cost.py. It reads the job, and prints each round's costs, as JSON.
+import { json } from "node:stream/consumers";
 import { Client } from "pullarm-client";
 
-const [url, key, bandit, calls, batches] = process.argv.slice(2);
+const { url, key, requests, calls, rounds } = await json(process.stdin);
 const client = new Client({ url, key, timeoutMs: 60_000 });
-const many = Array(1000).fill({ bandit });
 
 async function cost(times, items, work) {
-  const start = process.cpuUsage();
-  for (let n = 0; n < times; n++) await work(n);
-  const { user, system } = process.cpuUsage(start);
-  return (user + system) / times / items;
+  const [cpu, wall] = [process.cpuUsage(), performance.now()];
+  for (let n = 0; n < times; n++) await work();
+  const { user, system } = process.cpuUsage(cpu);
+  return [user + system, 1000 * (performance.now() - wall)].map((taken) => taken / times / items);
 }
 
-const bare = async () => {
-  const options = { method: "POST", headers: { "X-API-Key": key }, body: JSON.stringify({ bandit }) };
-  return (await fetch(`${url}/choose`, options)).json();
-};
-await cost(calls, 1, () => client.choose({ bandit })); // Warms the compiler.
-const pages = [];
-console.log(
-  JSON.stringify({
-    "bare call": await cost(calls, 1, bare),
-    choose: await cost(calls, 1, () => client.choose({ bandit })),
-    "choose in batches": await cost(batches, 1000, async () => pages.push(await client.chooseBatch(many))),
-    "background reward": await cost(batches, 1000, (n) => {
-      for (const { decision_id } of pages[n]) client.rewardLater({ bandit, decision_id, reward: 1 });
+async function post(route, body) {
+  const options = { method: "POST", headers: { "X-API-Key": key }, body: JSON.stringify(body) };
+  const response = await fetch(url + route, options);
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+await cost(5 * calls, 1, () => client.choose(requests[0])); // Warms the compiler.
+const found = [];
+while (found.length < rounds) {
+  const choices = await client.chooseBatch(requests);
+  found.push([
+    await cost(calls, 1, () => client.choose(requests[0])),
+    await cost(calls, 1, () => post("/choose", requests[0])),
+    await cost(1, requests.length, () => client.chooseBatch(requests)),
+    await cost(1, requests.length, () => post("/choose/batch", { requests })),
+    await cost(1, requests.length, () => {
+      for (const { decision_id } of choices)
+        client.rewardLater({ bandit: requests[0].bandit, decision_id, reward: 1 });
       return client.flush(60_000);
     }),
-  }),
-);
+  ]);
+}
+console.log(JSON.stringify(found));

@@ -1,7 +1,4 @@
-"""What the clients cost their caller, in CPU time, beside bare HTTP calls.
-
-python -m benchmarks.clients.cost
-"""
+"""Each client beside a bare call with the library under it (urllib3, aiohttp, fetch), taking turns."""
 
 import argparse
 import asyncio
@@ -9,16 +6,23 @@ import inspect
 import json
 import shutil
 import time
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
-import httpx
+import aiohttp
+import numpy as np
+import urllib3
 
+from benchmarks.commands.inputs import SHAPES
 from pullarm.cli.output import print_table
 from pullarm_client import AsyncClient, Client
 from tests.support.node import node_app, run
+from tests.support.redis_servers import RedisServer
 from tests.support.service import Service
 
-BATCH = 1000
+INPUTS = {"no context": "20 arms", "named": "named", "512 numbers": "512 numbers"}
+CALLS, BATCH = 200, 1000
 
 
 async def done(result):
@@ -26,62 +30,71 @@ async def done(result):
 
 
 async def cost(times, items, work):
-    """Microseconds for each item, the reporter's thread included."""
-    start = time.process_time()
-    for number in range(times):
-        await done(work(number))
-    return (time.process_time() - start) / times / items * 1e6
+    """Microseconds for each item: of CPU, the reporter's thread included, and of the clock."""
+    cpu, wall = time.process_time(), time.perf_counter()
+    for _ in range(times):
+        await done(work())
+    return [1e6 * taken / times / items for taken in (time.process_time() - cpu, time.perf_counter() - wall)]
 
 
-async def measure_python(client, bare, bandit, calls, batches):
-    pages = []
-
-    async def bare_call(_):
-        (await done(bare.post("/choose", json={"bandit": bandit}))).raise_for_status().json()
-
-    async def choose_many(_):
-        pages.append(await done(client.choose_batch([{"bandit": bandit}] * BATCH)))
-
-    def reward_many(number):
-        for choice in pages[number]:
-            client.reward_later(bandit, choice.decision_id, 1)
+async def python_round(client, post, requests):
+    def reward_all():
+        for choice in choices:
+            client.reward_later(requests[0]["bandit"], choice.decision_id, 1)
         return client.flush(60)
 
-    costs = {
-        "bare call": await cost(calls, 1, bare_call),
-        "choose": await cost(calls, 1, lambda _: client.choose(bandit)),
-        "choose in batches": await cost(batches, BATCH, choose_many),
-        "background reward": await cost(batches, BATCH, reward_many),
-    }
-    await done(client.close())
-    return costs
+    choices = await done(client.choose_batch(requests))
+    return [
+        await cost(CALLS, 1, partial(client.choose, **requests[0])),
+        await cost(CALLS, 1, partial(post, "/choose", requests[0])),
+        await cost(1, BATCH, partial(client.choose_batch, requests)),
+        await cost(1, BATCH, partial(post, "/choose/batch", {"requests": requests})),
+        await cost(1, BATCH, reward_all),
+    ]
 
 
-async def measure(service, calls, batches):
-    bandit = service.create(map(str, range(20)), policy="thompson")
-    options = {"base_url": service.url, "headers": service.http.headers, "trust_env": False, "timeout": 60}
-    results = {}
-    async with httpx.AsyncClient(**options) as awaited:
-        for name, kind, bare in [("Python", Client, service.http), ("asyncio", AsyncClient, awaited)]:
+async def measure(service, shape, rounds):
+    """For each client, the median over the rounds of what `python_round` gives."""
+
+    def blocking_post(route, body):
+        response = pool.request("POST", route, json=body)
+        assert response.status == 200
+        return response.json()
+
+    async def awaited_post(route, body):
+        async with session.post(route, json=body, raise_for_status=True) as response:
+            return await response.json()
+
+    bandit, headers = service.create(shape.ids(), policy="thompson"), {"X-API-Key": service.key}
+    requests, found = [{"bandit": bandit, **each} for each in shape.requests(BATCH)], {}
+    pool = urllib3.connection_from_url(service.url, headers=headers)
+    async with aiohttp.ClientSession(service.url, headers=headers) as session:
+        for name, kind, post in ("Python", Client, blocking_post), ("asyncio", AsyncClient, awaited_post):
             client = kind(service.url, service.key, timeout=60)
-            results[name] = await measure_python(client, bare, bandit, calls, batches)
+            found[name] = [await python_round(client, post, requests) for _ in range(rounds)]
+            await done(client.close())
     script = shutil.copy(Path(__file__).with_name("cost.js"), node_app())
-    arguments = map(str, [service.url, service.key, bandit, calls, batches])
-    results["Node"] = json.loads(run("node", script, *arguments, cwd=node_app()))
-    assert service.stats(bandit)["total_reward"] == len(results) * batches * BATCH
-    return results
+    job = {"url": service.url, "key": service.key, "requests": requests, "calls": CALLS, "rounds": rounds}
+    found["Node"] = json.loads(run("node", script, input=json.dumps(job), cwd=node_app()))
+    assert service.stats(bandit)["total_reward"] == len(found) * rounds * BATCH
+    service.call("DELETE", f"/bandits/{bandit}")
+    return {name: np.median(each, axis=0) for name, each in found.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=2000)
-    parser.add_argument("--batches", type=int, default=20)
-    options = parser.parse_args()
-    with Service() as service:
-        results = asyncio.run(measure(service, options.calls, options.batches))
-    rows = [[name, *costs.values(), costs["choose"] / costs["bare call"]] for name, costs in results.items()]
-    title = "CPU microseconds for each item. The bare call is httpx's, or fetch's"
-    print_table(["client", *results["Python"], "choose / bare"], rows, title)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds, rows = parser.parse_args().rounds, []
+    for store, server in ("SQLite", nullcontext), ("Redis", RedisServer):
+        with server() as redis, Service(redis_url=redis and redis.url) as service:
+            for title, shape in INPUTS.items():
+                for name, costs in asyncio.run(measure(service, SHAPES[shape], rounds)).items():
+                    one, bare, batch, bare_batch, later = costs
+                    figures = one[0], *(one / bare), batch[0], *(batch / bare_batch), later[0]
+                    rows.append([name, title, store, *np.round(figures, 2).tolist()])
+    ratios = ["x bare", "x bare, by the clock"]
+    columns = ["client", "input", "store", "choose", *ratios, "in a batch", *ratios, "reward_later"]
+    print_table(columns, sorted(rows, key=lambda row: row[0]), "The caller's CPU microseconds for each item")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`pullarm evaluate` beside vw-estimators and MABWiser, as whole processes on the same files.
 
-python -m benchmarks.evaluation.speed --peer-python PATH [fixed] [replay] [growth]
+python3 scripts/benchmark.py evaluation.speed [fixed] [replay] [growth]
 """
 
 import argparse
@@ -34,8 +34,7 @@ class Run(NamedTuple):
 
 def measure(*command):
     started = time.perf_counter()
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, env=environment) as process:
+    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
     wall = time.perf_counter() - started
@@ -116,7 +115,15 @@ def main():
     parser.add_argument("jobs", nargs="*", default=list(jobs))
     parser.add_argument("--peer-python", default=sys.executable)
     options = parser.parse_args()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
+        # A first run compiles what each side imports, as installing it would have.
+        log = write_log(Path(folder, "log.jsonl"), 100, "context")
+        evaluate(log, "linucb")
+        evaluate(write_log(Path(folder, "log.csv"), 100, "csv"), SPLIT)
+        measure(options.peer_python, PEERS, "fixed", log, json.dumps(WEIGHTS))
+        measure(options.peer_python, PEERS, "replay", log, json.dumps(ARMS), 0)
         for name in options.jobs:
             jobs[name](Path(folder), options.peer_python)
 

@@ -1,6 +1,6 @@
 """Estimates against the known truth, on logs that a live service made from real classification sets.
 
-python -m benchmarks.evaluation.truth [--runs 100] [--rows 1000] [coverage] [replay]
+python3 scripts/benchmark.py evaluation.truth [--runs 100] [--rows 1000] [coverage] [replay]
 """
 
 import argparse

@@ -123,7 +123,7 @@ def test_a_full_information_log_teaches_another_bandit(sqlite_service, tmp_path)
 @pytest.mark.parametrize(
     ("policy", "change", "message"),
     [
-        ("ucb", {"reward": 2}, "line 1,101: reward: 2 is outside reward_range"),
+        ("ucb", {"reward": 2}, "line 1,101: reward: the decision would earn 2, outside reward_range"),
         ("ucb", {"arm": "gone"}, "line 1,101: arm: 'gone' is not an arm of this bandit"),
         ("ucb", {"reward": "lots"}, "line 1,101: reward: 'lots' is not a number"),
         ("linucb", {"context": [1, 2, 3]}, "line 1,101: context: this vector has 3 numbers"),
