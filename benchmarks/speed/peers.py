@@ -12,7 +12,7 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from pydantic import BaseModel
 
-from pullarm.api.protocol import OneWriteProtocol
+from pullarm.api.protocol import LeanProtocol
 from tests.support.service import ADMIN_KEY
 
 ARMS = [f"arm{number}" for number in range(20)]
@@ -107,7 +107,7 @@ if __name__ == "__main__":
     uvicorn.run(
         bare if name == CEILING else in_fastapi(PEERS[name]()),
         port=int(port),
-        http=OneWriteProtocol,
+        http=LeanProtocol,
         ws="none",
         lifespan="off",
         log_level="warning",

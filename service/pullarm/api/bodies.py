@@ -21,17 +21,16 @@ class Batch(Shape, Generic[Item]):
 async def read_body(receive: Receive, declared: bytes | None) -> bytes:
     if declared is not None and int(declared) > MAX_BODY_BYTES:
         raise _too_large()
-    body = bytearray()
-    while True:
+    chunks, size, more = [], 0, True
+    while more:
         message = await receive()
         if message["type"] != "http.request":
             raise invalid("the connection closed before the body ended")
-        chunk: bytes = message.get("body", b"")
-        if len(body) + len(chunk) > MAX_BODY_BYTES:
+        chunks.append(message["body"])
+        size, more = size + len(message["body"]), message["more_body"]
+        if size > MAX_BODY_BYTES:
             raise _too_large()
-        if not message.get("more_body"):
-            return bytes(body + chunk) if body else chunk
-        body += chunk
+    return b"".join(chunks)
 
 
 def _too_large() -> Problem:

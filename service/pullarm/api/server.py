@@ -11,7 +11,7 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from pullarm.api.protocol import OneWriteProtocol
+from pullarm.api.protocol import LeanProtocol
 from pullarm.api.settings import SETTINGS_VARIABLE, Settings, is_loopback
 from pullarm.api.worker import Worker
 from pullarm.core.errors import Problem
@@ -57,7 +57,7 @@ def serve(settings: Settings, port: int, workers: int) -> None:
         host=settings.host,
         port=port,
         workers=workers,
-        http=OneWriteProtocol,
+        http=LeanProtocol,
         ws="none",
         lifespan="on",
         log_config=_logging(),
