@@ -114,6 +114,8 @@ def test_any_history_gives_distributions_that_a_checkpoint_keeps(name, steps, se
         bandit.wait(0.001)
         asks = [request() for _ in range(3)]
         before = distributions(bandit.learner, asks)
+        for ask, alone in zip(asks * 2, distributions(bandit.learner, asks * 2, alone=True), strict=True):
+            assert alone == pytest.approx(distributions(bandit.learner, [ask])[0], abs=5e-3)
         bandit.restart()
         for old, new in zip(before, distributions(bandit.learner, asks), strict=True):
             assert new == pytest.approx(old, abs=1e-6)

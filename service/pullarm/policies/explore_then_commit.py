@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from pullarm.policies.base import Policy
-from pullarm.policies.index import issued_so_far, water_fill
-from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
+from pullarm.policies.index import fewest_first, in_turn, issued_so_far
+from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
 from pullarm.policies.shares import normalised, share_best
 
@@ -49,16 +49,14 @@ class ExploreThenCommit(Policy):
         pulls = issued_so_far(memory, query)
         if pulls[query.arms].min() >= self.rounds:
             return shares
-        for row, decisions in enumerate(query.repeats.tolist()):
-            columns = query.eligible[row].nonzero()[0]
-            arms = query.arms[columns]
-            owed = np.maximum(self.rounds - pulls[arms], 0.0)
+
+        def take(row: int, columns: Ints, own_pulls: Floats, decisions: int) -> Floats:
+            owed = np.maximum(self.rounds - own_pulls, 0.0)
             if owed.sum() > decisions:
-                owed = water_fill(lambda _, counts: -counts, columns, pulls[arms], decisions)
-            taken = owed + shares[row, columns] * max(decisions - owed.sum(), 0.0)
-            pulls[arms] += taken
-            shares[row, columns] = taken / decisions
-        return shares
+                return fewest_first(columns, own_pulls, decisions)
+            return np.asarray(owed + shares[row, columns] * (decisions - owed.sum()))
+
+        return in_turn(query, query.eligible, pulls, take)
 
     def statistics_key(self) -> tuple[str, int]:
         return self.type, self.rounds

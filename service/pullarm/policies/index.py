@@ -14,6 +14,9 @@ from pullarm.policies.memory import Memory
 Index = Callable[[Ints, Floats], Floats]
 """Some columns' indices, after so many decisions for each (steps by columns). It never rises with them."""
 
+Turn = Callable[[int, Ints, Floats, int], Floats]
+"""From a row, its columns, their pulls and its number of decisions, to how many each column takes."""
+
 UNTRIED = 1e-9
 _CELLS_AT_ONCE = 1024
 _FEW_ROWS = 3
@@ -30,8 +33,8 @@ class IndexPolicy(Policy):
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         pulls = issued_so_far(memory, query)
-        repeats = query.repeats.tolist()
-        index = self.index(memory, query, math.log(max(pulls.sum() + sum(repeats) - 1, 2.0)))
+        decisions = sum(query.repeats.tolist()) or 1
+        index = self.index(memory, query, math.log(max(pulls.sum() + decisions - 1, 2.0)))
 
         def worth(columns: Ints, counts: Floats) -> Floats:
             scores = index(columns, np.maximum(counts, UNTRIED)) + query.reward_offset
@@ -40,15 +43,26 @@ class IndexPolicy(Policy):
                 scores[counts < UNTRIED] = np.inf
             return scores
 
-        shares = np.zeros(query.eligible.shape)
-        scored = _tabulated(worth, pulls[query.arms], sum(repeats)) if len(repeats) > _FEW_ROWS else worth
-        for row, decisions in enumerate(repeats):
-            columns = query.eligible[row].nonzero()[0]
-            arms = query.arms[columns]
-            taken = water_fill(scored, columns, pulls[arms], decisions)
-            pulls[arms] += taken
-            shares[row, columns] = taken / decisions
-        return shares
+        scored = _tabulated(worth, pulls[query.arms], decisions) if len(query.repeats) > _FEW_ROWS else worth
+        return in_turn(query, query.eligible, pulls, lambda _, *turn: water_fill(scored, *turn))
+
+
+def in_turn(query: Query, among: Bools, pulls: Floats, take: Turn) -> Floats:
+    """Each row's shares, when it sees the `pulls` of the rows before it. A row with no column gets none."""
+    shares = np.zeros(among.shape)
+    for row, decisions in enumerate(query.repeats.tolist()):
+        columns = among[row].nonzero()[0]
+        if len(columns):
+            arms, asked = query.arms[columns], decisions or 1
+            taken = take(row, columns, pulls[arms], asked)
+            shares[row, columns] = taken / asked
+            if decisions:
+                pulls[arms] += taken
+    return shares
+
+
+def fewest_first(columns: Ints, pulls: Floats, decisions: int) -> Floats:
+    return water_fill(lambda _, counts: -counts, columns, pulls, decisions)
 
 
 def _tabulated(index: Index, pulls: Floats, decisions: int) -> Index:

@@ -69,7 +69,7 @@ class Query:
     eligible: Bools
     """Rows by columns. Each row has at least one."""
     repeats: Ints
-    """How many decisions will be drawn from each row."""
+    """How many decisions will be drawn from each row. With 0, it is answered as a lone request would be."""
     reward_offset: float = 0.0
     advice: Sequence[Advice] = ()
 

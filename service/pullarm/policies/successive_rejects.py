@@ -6,7 +6,7 @@ import numpy as np
 
 from pullarm.policies.base import Policy
 from pullarm.policies.budget import DEFAULT_PER_ARM, REFUSED, Budget
-from pullarm.policies.index import arm_means, issued_so_far, water_fill
+from pullarm.policies.index import arm_means, fewest_first, in_turn, issued_so_far
 from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
 from pullarm.policies.shares import share_best
@@ -22,16 +22,12 @@ class SuccessiveRejects(Policy):
     refuses: ClassVar[frozenset[str]] = REFUSED | {"value"}
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
+        survivors = query.eligible & ~_rejected(memory)[query.arms]
+        shares = in_turn(query, survivors, issued_so_far(memory, query), lambda _, *turn: fewest_first(*turn))
         # Where every survivor is paused, the best of the rejected stands in.
-        shares = share_best(arm_means(memory)[query.arms], query)
-        pulls = issued_so_far(memory, query)
-        for row, survivors in enumerate(query.eligible & ~_rejected(memory)[query.arms]):
-            if survivors.any():
-                columns, decisions = survivors.nonzero()[0], int(query.repeats[row])
-                turns = water_fill(lambda _, counts: -counts, columns, pulls[query.arms[columns]], decisions)
-                shares[row] = 0
-                shares[row, columns] = turns / decisions
-        return shares
+        return np.where(
+            survivors.any(axis=1, keepdims=True), shares, share_best(arm_means(memory)[query.arms], query)
+        )
 
     def fold(self, memory: Memory, issued: Issued, outcomes: Outcomes) -> None:
         live = memory.per_arm("live", dtype=bool)

@@ -16,8 +16,6 @@ from pullarm.policies.auto.policy import Auto
 from pullarm.policies.base import Policy
 from pullarm.policies.features.packing import NO_FEATURES, unpack, vector_length
 from pullarm.policies.inputs import Floats, Ints
-from pullarm.policies.linear.policy import LinearPolicy
-from pullarm.policies.thompson import Thompson
 
 _START_MS = 2**40
 _FOLD_MS = 1000
@@ -59,10 +57,7 @@ class Candidate:
         ):
             raise ValueError("the log's arms come and go, which has no sound meaning for this policy")
         asks, line = self._asks(rows)
-        if isinstance(self.policy, Auto | LinearPolicy | Thompson) or self.policy.takes_advice:
-            return ByArm.of(distributions(self.learner, asks, alone=True), line)
-        # Others may let a batch's requests make room for each other, and know nothing of `alone`.
-        return ByArm.of([distributions(self.learner, [ask])[0] for ask in asks], line)
+        return ByArm.of(distributions(self.learner, asks, alone=True), line)
 
     def expected(self, rows: Rows) -> ByArm:
         asks, line = self._asks(rows)
