@@ -9,7 +9,7 @@ from pullarm.engine.lane import Lane
 def gated_lane():
     gate, batches = asyncio.Event(), []
 
-    async def work(requests, _alone):
+    async def work(requests, _quiet):
         batches.append(list(requests))
         await gate.wait()
         if "poison" in requests:

@@ -151,6 +151,8 @@ class Definition(Shape):
     def within_range(self, field: str, reward: float) -> float:
         """What a decision's whole reward counts as. Raises Problem if it is refused."""
         low, high = self.reward_range
+        if low <= reward <= high:
+            return float(reward)
         # Amounts that add up to the range's end in decimals may pass it by a rounding error.
         rounding = 1e-12 * (high - low) if self.aggregation == "sum" else 0.0
         slack = MAX_REWARD**2 if self.out_of_range == "clip" else rounding
@@ -159,7 +161,7 @@ class Definition(Shape):
                 f"{field}: the decision would earn {reward:.12g}, outside reward_range [{low:g}, {high:g}]; "
                 'correct it, or set out_of_range to "clip"'
             )
-        return min(max(float(reward), low), high)
+        return min(max(reward, low), high)
 
     def conflict_with(self, old: "Definition") -> str | None:
         """The field whose change from `old` would make stored statistics wrong, if any."""

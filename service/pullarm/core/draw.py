@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import nextafter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from pullarm.core.events import Decisions, Menu
 from pullarm.core.learner import Learner
 from pullarm.core.queries import Ask, Block, blocks, by_ask
-from pullarm.policies.inputs import Floats, Ints, Query
+from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.shares import normalised
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ _HALF_STEP = 2.0**28
 """Adding this to a float64 and taking it away rounds to the smallest step of a float16."""
 
 
-class Draw(NamedTuple):
+class Draw(Struct):
     decisions: Decisions
     """In the order of the asks. An ask with a `count` has a row for each slot."""
     distributions: list[Floats]
@@ -61,7 +62,7 @@ def draw(learner: Learner, asks: Sequence[Ask], rng: np.random.Generator) -> Dra
             wanted = [min(asks[at].count, len(asks[at].menu.ids)) for at in block.asks]
             if not (more := [member for member, count in enumerate(wanted) if count > slot + 1]):
                 break
-            block = block.without(more, taken.tolist())
+            block = block.without(more, taken)
             block.query.in_flight = learner.in_flight[block.query.arms]
     decisions.menus = list(menus)
     if owners != list(range(len(asks))):
@@ -106,13 +107,16 @@ def _sample(chances: Floats, edges: list[int], rows: list[int], uniforms: list[f
     return places
 
 
-def _draw_block(learner: Learner, block: Block, uniforms: list[float], result: Draw, slot: int) -> Ints:
+def _draw_block(learner: Learner, block: Block, uniforms: list[float], result: Draw, slot: int) -> list[int]:
     """Adds the block's distributions and decisions to the result. Returns each ask's column."""
     chances, edges, rows = block.flatten(_chances(learner, block.query)), block.edges, block.rows
     places = _sample(chances, edges, rows, uniforms)
     positions = [place - edges[row] for place, row in zip(places, rows, strict=True)]
-    taken = np.array(positions) if block.cells is None else block.cells[1][places]
-    np.add.at(learner.in_flight, block.query.arms[taken], 1.0)
+    taken: list[int] = positions if block.cells is None else block.cells[1][places].tolist()
+    # Through memoryviews, a few items cost far less than a numpy call.
+    in_flight, arms = learner.in_flight.data, block.query.arms.data
+    for column in taken:
+        in_flight[arms[column]] += 1
     decisions, policy = result.decisions, learner.definition.policy
     first = len(decisions.odds)
     decisions.distribution += [first + row for row in rows]

@@ -27,6 +27,7 @@ class Admission:
         self._features: dict[str, Features] = {}
         self._new_arms: set[str] = set()
         self._menus: dict[tuple[str, ...], Menu] = {}
+        self._bare: Ask | None = None
 
     def replacements(self, menus: Sequence[Menu]) -> list[Replacement]:
         """The features to persist, among the arms of these menus."""
@@ -41,6 +42,13 @@ class Admission:
 
     def ask(self, request: ChooseRequest) -> Ask:
         """Raises Problem, and then leaves no trace of the request."""
+        if len(request.__pydantic_fields_set__) > 1:
+            return self._admit(request)
+        # Requests that name only the bandit are all alike.
+        self._bare = self._bare or self._admit(request)
+        return self._bare
+
+    def _admit(self, request: ChooseRequest) -> Ask:
         record, context = self.record, NO_FEATURES
         if request.context:
             context = self.packed("context", request.context)

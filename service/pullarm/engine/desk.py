@@ -76,15 +76,15 @@ class Desk:
                 )
             return self.bandit
 
-    async def _choose(self, requests: list[ChooseRequest], alone: bool) -> list[Choice | Problem]:
-        answers = await self._write(partial(choose, requests=requests, eager=alone))
+    async def _choose(self, requests: list[ChooseRequest], quiet: bool) -> list[Choice | Problem]:
+        answers = await self._write(partial(choose, requests=requests, eager=quiet))
         if answers is not None:
             return answers
         if self.bandit is None or not self.bandit.follower.known:
             raise unavailable()
         return await choose_degraded(self.bandit, requests)
 
-    async def _report(self, requests: list[ExposeRequest], _alone: bool) -> list[Receipt | Problem]:
+    async def _report(self, requests: list[ExposeRequest], _quiet: bool) -> list[Receipt | Problem]:
         receipts = await self._write(partial(report, requests=requests))
         if receipts is None:
             raise unavailable()

@@ -4,16 +4,16 @@ An id is opaque, cannot be forged without the bandit's secret, and needs no inde
 """
 
 import struct
-from typing import NamedTuple
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from msgspec import Struct
 
 _BLOCK = struct.Struct("<QII")
 _MAX_SEQ, _MAX_ROW = 2**38, 2**18
 """A random block is within both once in 2^40 times, which tells a caller's own id from one of these."""
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     seq: int
     row: int
     nonce: int
@@ -27,7 +27,7 @@ class DecisionIds:
         self._encrypt, self._decrypt = cipher.encryptor().update, cipher.decryptor().update
 
     def of(self, place: Place) -> str:
-        return self._encrypt(_BLOCK.pack(*place)).hex()
+        return self._encrypt(_BLOCK.pack(place.seq, place.row, place.nonce)).hex()
 
     def of_entry(self, seq: int, rows: int, nonce: int) -> list[str]:
         pack = _BLOCK.pack
@@ -43,5 +43,5 @@ class DecisionIds:
             return None
         if len(block) != _BLOCK.size:
             return None
-        place = Place._make(_BLOCK.unpack(self._decrypt(block)))
+        place = Place(*_BLOCK.unpack(self._decrypt(block)))
         return place if place.seq < _MAX_SEQ and place.row < _MAX_ROW else None

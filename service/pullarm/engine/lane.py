@@ -16,6 +16,7 @@ _ENOUGH = 128
 _MAX_GATHERING_ROUNDS = 4
 _MAX_WAITING = 50_000
 _MAX_WAIT_SECONDS = 5.0
+_QUIET_SECONDS = 0.05
 log = logging.getLogger(__name__)
 
 
@@ -23,10 +24,11 @@ class Lane(Generic[Request, Answer]):
     """One kind of request for one bandit. It runs in its own task, so a caller who leaves harms no one."""
 
     def __init__(self, work: Callable[[list[Request], bool], Awaitable[list[Answer | Problem]]]) -> None:
-        """`work` is also told whether the batch is one caller's, with no other before or behind it."""
+        """`work` is also told whether the lane is quiet: callers have been coming one at a time."""
         self._work, self._loop = work, asyncio.get_running_loop()
         self._jobs: deque[tuple[list[Request], asyncio.Future[list[Answer | Problem]], float]] = deque()
         self._waiting = 0
+        self._crowded_at = -_QUIET_SECONDS
         self._task: asyncio.Task[None] | None = None
 
     @property
@@ -50,7 +52,8 @@ class Lane(Generic[Request, Answer]):
             while self._jobs:
                 if not alone:
                     await self._gather()
-                await self._run_batch(alone)
+                    self._crowded_at = time.monotonic()
+                await self._run_batch()
                 alone = False
         finally:
             self._task = None
@@ -65,12 +68,13 @@ class Lane(Generic[Request, Answer]):
             if not waiting < self._waiting < _ENOUGH:
                 return
 
-    async def _run_batch(self, alone: bool) -> None:
+    async def _run_batch(self) -> None:
         batch: list[Request] = []
         callers: list[tuple[asyncio.Future[list[Answer | Problem]], int]] = []
-        too_old = time.monotonic() - _MAX_WAIT_SECONDS
-        while self._jobs and len(batch) < _MAX_BATCH:
-            requests, future, since = self._jobs.popleft()
+        now, jobs = time.monotonic(), self._jobs
+        too_old, quiet = now - _MAX_WAIT_SECONDS, now > self._crowded_at + _QUIET_SECONDS
+        while jobs and len(batch) < _MAX_BATCH:
+            requests, future, since = jobs.popleft()
             self._waiting -= len(requests)
             if since >= too_old:
                 batch += requests
@@ -78,7 +82,7 @@ class Lane(Generic[Request, Answer]):
             elif not future.done():
                 future.set_result([_overloaded()] * len(requests))
         try:
-            answers = await self._work(batch, alone) if batch else []
+            answers = await self._work(batch, quiet) if batch else []
         except Problem as problem:
             answers = [problem] * len(batch)
         except Exception:

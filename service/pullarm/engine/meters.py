@@ -9,7 +9,7 @@ from prometheus_client import Counter, Metric, generate_latest
 OTHER_ARMS = "__other__"
 MAX_ARM_SERIES = 50
 _MAX_ARM_SERIES_IN_ALL = 5_000
-_WRITE_SECONDS = 0.02
+_WRITE_SECONDS = 0.1
 
 _decisions = Counter("pullarm_decisions", "Decisions stored.", ["bandit", "arm"])
 _rewards = Counter("pullarm_rewards", "Rewards recorded.", ["bandit", "arm"])

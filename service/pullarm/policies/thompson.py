@@ -33,7 +33,7 @@ def remembered(memory: Memory, query: Query, chances: Callable[[Floats], Floats]
     last: list[tuple[list[bytes], Floats]] = memory.derived("last chances", list)
     if not last or last[0][0] != key:
         last[:] = [(key, chances(np.ldexp(issued, doublings - 1) - 1))]
-    return last[0][1].copy()
+    return last[0][1]
 
 
 def _chances(memory: Memory, query: Query, issued: Floats) -> Floats:

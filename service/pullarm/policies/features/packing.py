@@ -66,8 +66,8 @@ def vector_length(features: Features) -> int:
 
 def vectors(rows: Sequence[Features]) -> NDArray[np.float32]:
     """Vectors of one length, as the rows of a matrix."""
-    tagged = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
-    return tagged[:, 1:].copy().view("<f4")
+    size = len(rows[0])
+    return np.ndarray((len(rows), size // 4), "<f4", b"".join(rows), offset=1, strides=(size, 4)).copy()
 
 
 def _count_leaves(node: dict[str, Any] | list[Any], depth: int) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from pullarm.policies.base import MAX_LIVE_ARMS, Policy
@@ -31,7 +30,7 @@ class LinearPolicy(Policy):
     def explore(self, memory: Memory, query: Query, rule: Rule, alpha: float) -> Floats:
         solver = self._solver(memory)
         estimates, spreads = once_for_all_slots(memory, query, solver.beliefs)
-        deviations = alpha * np.abs(query.values) * spreads
+        deviations = alpha * query.values * spreads
         return allocate(rule, query, query.worth(estimates), deviations, memory.evidence.issued[query.arms])
 
     def expected(self, memory: Memory, query: Query) -> Floats:
