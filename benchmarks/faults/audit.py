@@ -6,10 +6,10 @@ import math
 from collections import Counter
 
 from benchmarks.faults.traffic import BANDITS
-from pullarm.engine.journal import Journal
-from pullarm.engine.model import Model
+from pullarm.engine.log.journal import Journal
+from pullarm.engine.log.model import Model
+from pullarm.engine.reading.stats import stats
 from pullarm.engine.record import BanditRecord
-from pullarm.engine.stats import stats
 from pullarm.store.opening import open_store
 
 COUNTS = ("decisions", "rewarded_decisions", "total_reward")

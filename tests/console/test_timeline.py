@@ -9,8 +9,8 @@ import pytest
 
 from pullarm.core.definition import Definition
 from pullarm.core.events import Decisions, Menu
-from pullarm.engine.codec import Decoded
-from pullarm.engine.model import Model
+from pullarm.engine.log.codec import Decoded
+from pullarm.engine.log.model import Model
 from pullarm.inference.timeline import MAX_POINTS
 from pullarm.store.base import Position
 from tests.support.redis_servers import wait_until

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from pullarm.core.events import Report, Reports
 from pullarm.data import labelled
 from pullarm.policies.features.packing import pack
-from pullarm.policies.linear.sums import add_products, times
+from pullarm.policies.parts.linear.sums import add_products, times
 from pullarm.policies.registry import parse_policy
 from tests.support.contextual import Bandit
 

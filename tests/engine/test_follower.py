@@ -7,8 +7,8 @@ from pullarm.core.definition import Definition
 from pullarm.core.draw import distributions
 from pullarm.core.events import History, Report
 from pullarm.core.queries import Ask
-from pullarm.engine.follower import PAGE_BYTES, Follower
-from pullarm.engine.journal import Journal
+from pullarm.engine.log.follower import PAGE_BYTES, Follower
+from pullarm.engine.log.journal import Journal
 from pullarm.policies.features.packing import pack
 from pullarm.store.base import Record
 from pullarm.store.opening import open_store

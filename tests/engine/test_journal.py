@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pullarm.core.events import Decisions, Menu, Replacement, Reports
-from pullarm.engine import codec
-from pullarm.engine.ids import DecisionIds, Place
-from pullarm.engine.journal import Journal
+from pullarm.engine.log import codec
+from pullarm.engine.log.ids import DecisionIds, Place
+from pullarm.engine.log.journal import Journal
 from pullarm.policies.features.packing import pack
 from pullarm.store.base import Record
 from pullarm.store.opening import open_store

@@ -9,9 +9,9 @@ import httpx
 import pytest
 
 from pullarm.core.definition import Definition
-from pullarm.engine import export
+from pullarm.engine.deciding.requests import ChooseRequest, RewardRequest
 from pullarm.engine.engine import Engine
-from pullarm.engine.requests import ChooseRequest, RewardRequest
+from pullarm.engine.reading import export
 from pullarm.store.base import Retention
 from pullarm.store.opening import open_store
 from tests.support.logs import log_of, run

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from pullarm.policies.memory import Memory
-from pullarm.policies.slots import NOWHERE, Slots
+from pullarm.policies.parts.slots import NOWHERE, Slots
 from tests.support.local import LocalBandit, clicks, realised_regret
 
 

@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 from scipy.special import rel_entr
 
 from pullarm.core.draw import distributions
-from pullarm.policies.index import water_fill
 from pullarm.policies.kl_ucb import kl_upper_bound
+from pullarm.policies.parts.index import water_fill
 from tests.support.local import LocalBandit, clicks, regret
 
 

@@ -109,7 +109,7 @@ def test_arms_that_it_cannot_place_are_refused(name, arms, cause):
 
 @SMOOTH
 def test_the_model_stays_bounded_when_features_never_repeat(name, monkeypatch):
-    monkeypatch.setattr("pullarm.policies.sites.MAX_SITES", 8)
+    monkeypatch.setattr("pullarm.policies.parts.sites.MAX_SITES", 8)
     bandit, sizes = LocalBandit(name, priced([0, 1])), []
     for step in range(20):
         bandit.set_arms(priced([step, step + 0.5]))

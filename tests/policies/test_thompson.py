@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from pullarm.offline.simulation import Round, Scenario, fixed_rates, names, simulate
-from pullarm.policies.posterior import beta_best, normal_best
+from pullarm.policies.parts.posterior import beta_best, normal_best
 from tests.support.local import LocalBandit
 
 

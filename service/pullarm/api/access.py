@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from pullarm.api.settings import Settings, is_loopback
 from pullarm.core.errors import Problem
+from pullarm.engine.admin.keys import FULL_ACCESS, Grant, Role
 from pullarm.engine.engine import Engine
-from pullarm.engine.keys import FULL_ACCESS, Grant, Role
 from pullarm.store.base import StoreUnavailable
 
 Headers = dict[bytes, bytes]

@@ -8,8 +8,8 @@ from pullarm.api.access import require, require_all_bandits
 from pullarm.api.worker import Worker
 from pullarm.core.errors import invalid
 from pullarm.core.fields import NAME_PATTERN
+from pullarm.engine.admin.keys import Grant
 from pullarm.engine.engine import Engine
-from pullarm.engine.keys import Grant
 
 
 async def _worker(request: Request) -> Worker:

@@ -12,11 +12,11 @@ from pullarm.api import problems
 from pullarm.api.access import require
 from pullarm.api.bodies import Batch, parse, parse_batch
 from pullarm.core.errors import Problem
+from pullarm.engine.admin.keys import Grant
+from pullarm.engine.deciding.requests import ChooseRequest, ExposeRequest, RewardRequest
 from pullarm.engine.desk import Desk
 from pullarm.engine.engine import Engine
-from pullarm.engine.keys import Grant
 from pullarm.engine.lane import Lane
-from pullarm.engine.requests import ChooseRequest, ExposeRequest, RewardRequest
 
 Shapes = type[ChooseRequest] | type[ExposeRequest]
 LaneOf = Callable[[Desk], Lane[Any, Any]]

@@ -13,7 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.mmap_dict import MmapedDict
 
 from pullarm.engine.meters import render
-from pullarm.engine.stats import GAUGES
+from pullarm.engine.reading.stats import GAUGES
 
 _BOUNDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0]
 _BUCKETS = [*map(str, _BOUNDS), "+Inf"]

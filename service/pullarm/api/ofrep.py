@@ -13,12 +13,12 @@ from pullarm.api.bodies import MAX_BATCH_ITEMS, parse
 from pullarm.api.fast import Reply, encode, problem_reply
 from pullarm.core.errors import Problem, explain, invalid
 from pullarm.core.fields import NAME_PATTERN, Shape
-from pullarm.engine.answers import Choice
+from pullarm.engine.admin.keys import Grant
+from pullarm.engine.deciding.answers import Choice
+from pullarm.engine.deciding.requests import ChooseRequest, UnshownChoice
 from pullarm.engine.desk import Desk
 from pullarm.engine.engine import Engine
-from pullarm.engine.keys import Grant
 from pullarm.engine.record import not_found
-from pullarm.engine.requests import ChooseRequest, UnshownChoice
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 BLIND_REWARDS = 20

@@ -10,8 +10,8 @@ from pydantic import create_model
 from pullarm.api.bodies import Batch
 from pullarm.api.problems import ProblemDetails, responses
 from pullarm.core.fields import Shape
-from pullarm.engine.answers import Choice, Receipt
-from pullarm.engine.requests import ChooseRequest, ExposeRequest, RewardRequest
+from pullarm.engine.deciding.answers import Choice, Receipt
+from pullarm.engine.deciding.requests import ChooseRequest, ExposeRequest, RewardRequest
 
 COMMON_FAILURES = responses(401, 403, 413, 422, 503)
 _HOT_ROUTES: dict[str, tuple[type[Shape], type, tuple[int, ...], str]] = {

@@ -12,8 +12,8 @@ from uvicorn import Server
 from pullarm.api.metrics import Latency
 from pullarm.api.settings import Settings
 from pullarm.core.errors import Problem
+from pullarm.engine.admin.startup import make_first_contact, read_config
 from pullarm.engine.engine import Engine
-from pullarm.engine.startup import make_first_contact, read_config
 from pullarm.store.base import StoreRefused, StoreUnavailable
 from pullarm.store.opening import open_store
 

@@ -11,7 +11,7 @@ from pullarm.cli.remote import Remote, path
 from pullarm.core.definition import Definition
 from pullarm.core.errors import Problem, explain
 from pullarm.core.learner import Learner
-from pullarm.engine.history import MAX_ROWS, HistoryRow, ImportState, Intake
+from pullarm.engine.admin.history import MAX_ROWS, HistoryRow, ImportState, Intake
 from pullarm.engine.record import BanditRecord
 from pullarm.offline.importing import Fingerprint, digest, history, rows_imported
 from pullarm.offline.logs.reading import LogFile

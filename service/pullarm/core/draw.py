@@ -14,7 +14,7 @@ from pullarm.core.events import Decisions, Menu
 from pullarm.core.learner import Learner
 from pullarm.core.queries import Ask, Block, blocks, by_ask
 from pullarm.policies.inputs import Floats, Query
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.shares import normalised
 
 T = TypeVar("T")
 _HALF_STEP = 2.0**28

@@ -7,10 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from pullarm.policies.features.packing import NO_FEATURES, Features
-from pullarm.policies.inputs import Floats
-
-PackedAdvice = dict[str, list[float]]
-"""Each expert's distribution, in the order of the menu."""
+from pullarm.policies.inputs import Advice, Floats
 
 
 class Menu(Struct, frozen=True, cache_hash=True, array_like=True):
@@ -33,7 +30,7 @@ class Offer(Struct, array_like=True):
 
     ids: list[str]
     probabilities: list[float]
-    advice: PackedAdvice | None = None
+    advice: Advice | None = None
     arm_rewards: list[float] | None = None
 
 
@@ -86,7 +83,7 @@ class Decisions(Struct, array_like=True, tag=1):
     unit: list[str | None] = []
     caller_id: list[str | None] = []
     needs_exposure: list[bool] = []
-    advice: list[PackedAdvice | None] = []
+    advice: list[Advice | None] = []
     replacements: list[Replacement] = []
 
     def __len__(self) -> int:

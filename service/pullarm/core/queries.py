@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Struct
 
 from pullarm.core.columns import spread_advice
-from pullarm.core.events import Menu, PackedAdvice
+from pullarm.core.events import Menu
 from pullarm.core.learner import Learner
 from pullarm.policies.features.packing import NO_FEATURES, Features
-from pullarm.policies.inputs import Floats, Ints, Query
+from pullarm.policies.inputs import Advice, Floats, Ints, Query
 
 _ONES = np.broadcast_to(np.ones(2**15), 2**15)
 """Read-only values for menus that have none."""
@@ -30,7 +30,7 @@ class Ask(Struct, gc=False):
     menu: Menu
     context: Features = NO_FEATURES
     count: int = 1
-    advice: PackedAdvice | None = None
+    advice: Advice | None = None
     unit: str | None = None
     caller_id: str | None = None
     needs_exposure: bool = False

@@ -7,13 +7,13 @@ from typing import Self
 
 from pullarm.core.definition import Definition
 from pullarm.core.events import Event, Withdrawal
-from pullarm.engine.follower import Follower
-from pullarm.engine.ids import DecisionIds
-from pullarm.engine.journal import Journal
-from pullarm.engine.model import Model
+from pullarm.engine.log.follower import Follower
+from pullarm.engine.log.ids import DecisionIds
+from pullarm.engine.log.journal import Journal
+from pullarm.engine.log.model import Model
+from pullarm.engine.log.settler import Settler
 from pullarm.engine.offload import Offload
 from pullarm.engine.record import BanditRecord
-from pullarm.engine.settler import Settler
 from pullarm.store.base import LogState, Mark, MarkWrite, Position, Record, Redefined, Store
 
 

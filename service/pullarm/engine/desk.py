@@ -9,14 +9,14 @@ from functools import partial
 from typing import TypeVar
 
 from pullarm.core.errors import Problem
-from pullarm.engine.answers import Choice, Receipt
 from pullarm.engine.bandit import Bandit
-from pullarm.engine.choosing import choose, choose_degraded
+from pullarm.engine.deciding.answers import Choice, Receipt
+from pullarm.engine.deciding.choosing import choose, choose_degraded
+from pullarm.engine.deciding.requests import ChooseRequest, ExposeRequest
+from pullarm.engine.deciding.rewarding import report
 from pullarm.engine.health import PROBE_SECONDS, Health, unavailable
 from pullarm.engine.lane import Lane
 from pullarm.engine.record import BanditRecord, not_found
-from pullarm.engine.requests import ChooseRequest, ExposeRequest
-from pullarm.engine.rewarding import report
 from pullarm.store.base import Contended, Redefined, Rewound, Store, StoreUnavailable
 
 T = TypeVar("T")

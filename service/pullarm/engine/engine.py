@@ -8,11 +8,11 @@ from functools import partial
 from typing import TypeVar
 
 from pullarm.core.errors import Problem
+from pullarm.engine.admin.catalogue import Catalogue
+from pullarm.engine.admin.keys import Keys
 from pullarm.engine.bandit import Bandit
-from pullarm.engine.catalogue import Catalogue
 from pullarm.engine.desk import Desk
 from pullarm.engine.health import Health
-from pullarm.engine.keys import Keys
 from pullarm.engine.upkeep import visit
 from pullarm.store.base import Store, StoreUnavailable, Visit
 

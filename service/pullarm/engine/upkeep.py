@@ -7,10 +7,10 @@ from pullarm.core.definition import DAY_SECONDS
 from pullarm.core.learner import Learner
 from pullarm.engine.bandit import Bandit
 from pullarm.engine.desk import Desk
-from pullarm.engine.model import Model
-from pullarm.engine.reporting import read_winner
-from pullarm.engine.settler import Settler
-from pullarm.engine.stats import stats, summary
+from pullarm.engine.log.model import Model
+from pullarm.engine.log.settler import Settler
+from pullarm.engine.reading.reporting import read_winner
+from pullarm.engine.reading.stats import stats, summary
 from pullarm.policies.best_arm import BestArm
 from pullarm.store.base import Checkpoint, LogState, Retention
 

@@ -11,10 +11,10 @@ from pullarm.inference.returning import Returning
 from pullarm.inference.roster import Roster
 from pullarm.inference.settled import Block, Settled
 from pullarm.inference.weighting import InverseWeights
-from pullarm.policies.comparison.contrast import Comparison
-from pullarm.policies.comparison.sums import POWERS, add_pairs, powers, totals
 from pullarm.policies.inputs import Floats, Ints
 from pullarm.policies.memory import Arrays, StoredArrays
+from pullarm.policies.parts.comparison.contrast import Comparison
+from pullarm.policies.parts.comparison.sums import POWERS, add_pairs, powers, totals
 
 __all__ = ["Experiment", "Settled"]
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pullarm.policies.comparison.bounds import TINY, boundary, thinness, with_unseen
-from pullarm.policies.comparison.contrast import Comparison
-from pullarm.policies.comparison.sums import centred
 from pullarm.policies.inputs import Bools, Floats, Ints
-from pullarm.policies.posterior import normal_best
+from pullarm.policies.parts.comparison.bounds import TINY, boundary, thinness, with_unseen
+from pullarm.policies.parts.comparison.contrast import Comparison
+from pullarm.policies.parts.comparison.sums import centred
+from pullarm.policies.parts.posterior import normal_best
 
 _TIGHTEST_AT = 1000
 

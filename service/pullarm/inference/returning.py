@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pullarm.policies.comparison.bounds import TINY
-from pullarm.policies.comparison.sums import centred
 from pullarm.policies.inputs import Floats, Ints
 from pullarm.policies.memory import Arrays
+from pullarm.policies.parts.comparison.bounds import TINY
+from pullarm.policies.parts.comparison.sums import centred
 
 _BUCKETS = 512
 _NOTICEABLE = 1 + 4 * math.sqrt(2 / _BUCKETS)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pullarm.policies.base import MAX_LIVE_ARMS
-from pullarm.policies.comparison.sums import PAIRED_ARMS
 from pullarm.policies.inputs import Ints
 from pullarm.policies.memory import Arrays
+from pullarm.policies.parts.comparison.sums import PAIRED_ARMS
 
 REMEMBERED_ARMS = 2 * MAX_LIVE_ARMS
 

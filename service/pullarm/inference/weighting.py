@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pullarm.inference.settled import Block
-from pullarm.policies.comparison.sums import totals
 from pullarm.policies.inputs import Floats, Ints
 from pullarm.policies.memory import Arrays
+from pullarm.policies.parts.comparison.sums import totals
 
 _FIRST_FIT = 64
 

@@ -1,7 +1,8 @@
 """Outcomes from elsewhere, in the form that teaches a policy. Imports and evaluations share it."""
 
-from pullarm.core.events import Menu, Offer, PackedAdvice
+from pullarm.core.events import Menu, Offer
 from pullarm.policies.base import Policy
+from pullarm.policies.inputs import Advice
 
 
 def lack(policy: Policy, *, probability: bool, advice: bool, arm_rewards: bool) -> str | None:
@@ -22,7 +23,7 @@ def offer(
     menu: Menu,
     position: int,
     probability: float,
-    advice: PackedAdvice | None,
+    advice: Advice | None,
     arm_rewards: list[float] | None,
 ) -> Offer:
     """A log has only the chosen arm's chance, so the others are taken to have shared the rest evenly."""

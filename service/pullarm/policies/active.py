@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.index import Index, IndexPolicy
 from pullarm.policies.inputs import Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.index import Index, IndexPolicy
 
 
 class Active(IndexPolicy):

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from pullarm.policies.base import Policy
-from pullarm.policies.comparison import learned
-from pullarm.policies.comparison.bounds import TINY
-from pullarm.policies.index import arm_means
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.comparison import learned
+from pullarm.policies.parts.comparison.bounds import TINY
+from pullarm.policies.parts.index import arm_means
+from pullarm.policies.parts.shares import normalised
 
 _EVEN_SHARE = 0.02
 _DECISIVE = 1e100

@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from pullarm.policies.base import Policy
-from pullarm.policies.index import arm_means
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised, share_best
+from pullarm.policies.parts.index import arm_means
+from pullarm.policies.parts.shares import normalised, share_best
 
 
 class EpsilonGreedy(Policy):

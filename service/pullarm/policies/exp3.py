@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pullarm.policies.exponential import Eta, ExponentialPolicy, Gamma, exp3_rates
+from pullarm.policies.parts.exponential import Eta, ExponentialPolicy, Gamma, exp3_rates
 
 
 class Exp3(ExponentialPolicy):

@@ -6,9 +6,16 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.exponential import Eta, ExponentialPolicy, Gamma, offers_of, rates_by_row, rounds_so_far
 from pullarm.policies.inputs import Floats, Issued, Outcomes
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.exponential import (
+    Eta,
+    ExponentialPolicy,
+    Gamma,
+    offers_of,
+    rates_by_row,
+    rounds_so_far,
+)
 
 
 class Exp3P(ExponentialPolicy):

@@ -5,8 +5,10 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from pullarm.policies.base import Policy
-from pullarm.policies.experts import Experts, Panel, panels
-from pullarm.policies.exponential import (
+from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
+from pullarm.policies.memory import Memory
+from pullarm.policies.parts.experts import Experts, Panel, panels
+from pullarm.policies.parts.exponential import (
     Eta,
     Gamma,
     exp3_rates,
@@ -15,9 +17,7 @@ from pullarm.policies.exponential import (
     rounds_so_far,
     weighted_rewards,
 )
-from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
-from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.shares import normalised
 
 
 class Exp4(Policy):

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from pullarm.policies.base import Policy
-from pullarm.policies.index import fewest_first, in_turn, issued_so_far
 from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised, share_best
+from pullarm.policies.parts.index import fewest_first, in_turn, issued_so_far
+from pullarm.policies.parts.shares import normalised, share_best
 
 
 class ExploreThenCommit(Policy):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pullarm.policies.inputs import Floats, Ints
 from pullarm.policies.memory import Memory
-from pullarm.policies.sites import SiteIndex, SmoothPolicy, Survey, coordinates, distances, geometry
+from pullarm.policies.parts.sites import SiteIndex, SmoothPolicy, Survey, coordinates, distances, geometry
 
 RANK = 48
 

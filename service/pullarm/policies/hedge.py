@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from pullarm.policies.exponential import Eta, arm_weights
-from pullarm.policies.full_information import FullInformationPolicy, reported_rounds
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.exponential import Eta, arm_weights
+from pullarm.policies.parts.full_information import FullInformationPolicy, reported_rounds
 
 
 class Hedge(FullInformationPolicy):

@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Advice = dict[str, list[float]]
-"""Each expert's distribution over the columns."""
+"""Each expert's distribution: over a query's columns, or over a menu in the log."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from pullarm.policies.exponential import same_offers
-from pullarm.policies.full_information import FullInformationPolicy, reported_rounds
 from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.slots import NOWHERE, Slots
+from pullarm.policies.parts.exponential import same_offers
+from pullarm.policies.parts.full_information import FullInformationPolicy, reported_rounds
+from pullarm.policies.parts.slots import NOWHERE, Slots
 
 MAX_ARMS = 256
 _LEAK = 1e-9

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from pullarm.policies.inputs import Floats, Query
-from pullarm.policies.linear.policy import LinearPolicy
 from pullarm.policies.memory import Memory
-from pullarm.policies.posterior import normal_best
+from pullarm.policies.parts.linear.policy import LinearPolicy
+from pullarm.policies.parts.posterior import normal_best
 
 _CELLS = 16
 _TEMPER = 0.7

@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from pullarm.policies.inputs import Floats, Query
-from pullarm.policies.linear.choice import highest_bound
-from pullarm.policies.linear.policy import LinearPolicy
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.linear.choice import highest_bound
+from pullarm.policies.parts.linear.policy import LinearPolicy
 
 
 class LinUcb(LinearPolicy):

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.index import UNTRIED
 from pullarm.policies.inputs import Floats, Ints
 from pullarm.policies.memory import Memory
-from pullarm.policies.sites import SiteIndex, SmoothPolicy, Survey, coordinates, distances, geometry
+from pullarm.policies.parts.index import UNTRIED
+from pullarm.policies.parts.sites import SiteIndex, SmoothPolicy, Survey, coordinates, distances, geometry
 
 NEIGHBOURS = 32
 _CONSTANT_OVER_THE_RANGE = 3.0

@@ -8,7 +8,7 @@ from pydantic import Field
 from pullarm.policies.base import Policy
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.shares import normalised
 
 _ROUNDING = 1e-12
 """Variances below this are rounding error."""

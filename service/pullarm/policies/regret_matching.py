@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from pullarm.policies.full_information import FullInformationPolicy, reported_rounds
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.full_information import FullInformationPolicy, reported_rounds
+from pullarm.policies.parts.shares import normalised
 
 _ROUNDING = 1e-12
 

@@ -10,7 +10,7 @@ from pullarm.policies.base import Policy
 from pullarm.policies.features.packing import Features
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.shares import normalised
 
 
 class Split(Policy):

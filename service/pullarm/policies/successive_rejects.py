@@ -5,11 +5,11 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from pullarm.policies.base import Policy
-from pullarm.policies.budget import DEFAULT_PER_ARM, REFUSED, Budget
-from pullarm.policies.index import arm_means, fewest_first, in_turn, issued_so_far
 from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import share_best
+from pullarm.policies.parts.budget import DEFAULT_PER_ARM, REFUSED, Budget
+from pullarm.policies.parts.index import arm_means, fewest_first, in_turn, issued_so_far
+from pullarm.policies.parts.shares import share_best
 
 
 class SuccessiveRejects(Policy):

@@ -8,7 +8,7 @@ import numpy as np
 from pullarm.policies.base import Policy
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.posterior import beta_best, beta_posterior
+from pullarm.policies.parts.posterior import beta_best, beta_posterior
 
 
 class Thompson(Policy):

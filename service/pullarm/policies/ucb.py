@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.index import Index, IndexPolicy, arm_means
 from pullarm.policies.inputs import Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.index import Index, IndexPolicy, arm_means
 
 
 class Ucb(IndexPolicy):

@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.budget import DEFAULT_PER_ARM, REFUSED, Budget
-from pullarm.policies.index import Index, IndexPolicy, arm_means, issued_so_far
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import share_best
+from pullarm.policies.parts.budget import DEFAULT_PER_ARM, REFUSED, Budget
+from pullarm.policies.parts.index import Index, IndexPolicy, arm_means, issued_so_far
+from pullarm.policies.parts.shares import share_best
 
 _STANDARD_ERRORS = 4.0
 

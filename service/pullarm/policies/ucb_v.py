@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from pullarm.policies.index import Index, IndexPolicy, arm_means
 from pullarm.policies.inputs import Floats, Ints, Query
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.index import Index, IndexPolicy, arm_means
 
 
 class UcbV(IndexPolicy):

@@ -6,12 +6,12 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from pullarm.policies.experts import Experts, panels
-from pullarm.policies.exponential import arm_weights, offers_of
-from pullarm.policies.full_information import FullInformationPolicy, discounted_rewards, reported_rounds
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import share_best
+from pullarm.policies.parts.experts import Experts, panels
+from pullarm.policies.parts.exponential import arm_weights, offers_of
+from pullarm.policies.parts.full_information import FullInformationPolicy, discounted_rewards, reported_rounds
+from pullarm.policies.parts.shares import share_best
 
 _TIE_DIGITS = 12
 

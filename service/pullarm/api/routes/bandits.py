@@ -12,8 +12,8 @@ from pullarm.api.problems import responses
 from pullarm.core.definition import Arm, Definition
 from pullarm.core.errors import invalid
 from pullarm.core.fields import BanditName, Id, Shape
+from pullarm.engine.reading.stats import Stats, read_stats
 from pullarm.engine.record import BanditRecord
-from pullarm.engine.stats import Stats, read_stats
 
 
 class _AnyText(PathConvertor):

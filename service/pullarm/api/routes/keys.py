@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Path
 from pullarm.api.dependencies import TheEngine, admin_of_all
 from pullarm.api.problems import responses
 from pullarm.core.fields import Shape
-from pullarm.engine.keys import Grant, KeyInfo, NewKey
+from pullarm.engine.admin.keys import Grant, KeyInfo, NewKey
 
 router = APIRouter(prefix="/keys", tags=["keys"], dependencies=[Depends(admin_of_all)])
 

@@ -11,8 +11,8 @@ from starlette.types import Send
 from pullarm.api.dependencies import EditableName, ReadableName, TheEngine
 from pullarm.api.problems import responses
 from pullarm.core.errors import Problem, invalid
-from pullarm.engine.export import CURSOR_PATTERN, Cursor, Export
-from pullarm.engine.history import ImportReceipt, ImportRequest, ImportState, import_rows, import_state
+from pullarm.engine.admin.history import ImportReceipt, ImportRequest, ImportState, import_rows, import_state
+from pullarm.engine.reading.export import CURSOR_PATTERN, Cursor, Export
 from pullarm.store.base import StoreUnavailable
 
 router = APIRouter(prefix="/bandits", tags=["log"], responses=responses(404))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from pullarm.api.dependencies import ReadableName, TheEngine
 from pullarm.api.problems import responses
-from pullarm.engine.reporting import read_report
+from pullarm.engine.reading.reporting import read_report
 from pullarm.inference.schema import Report
 
 router = APIRouter(prefix="/bandits", tags=["bandits"], responses=responses(404))

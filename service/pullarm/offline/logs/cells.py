@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from pullarm.core.events import Menu, PackedAdvice
+from pullarm.core.events import Menu
 from pullarm.offline.logs.rows import ALL_ARMS
 from pullarm.policies.features.packing import NO_FEATURES, Features, pack
+from pullarm.policies.inputs import Advice
 
 _RawFeatures = list[float] | dict[str, Any] | None
 _Id = Annotated[str, Meta(min_length=1, max_length=256)] | int
@@ -39,8 +40,8 @@ def menu(cell: Any) -> Menu:
     )
 
 
-def advice(cell: Any) -> PackedAdvice | None:
-    found: PackedAdvice | None = msgspec.convert(cell, dict[str, list[_Share]] | None)
+def advice(cell: Any) -> Advice | None:
+    found: Advice | None = msgspec.convert(cell, dict[str, list[_Share]] | None)
     return found
 
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from pullarm.core.events import Menu, PackedAdvice
+from pullarm.core.events import Menu
 from pullarm.policies.features.packing import Features
-from pullarm.policies.inputs import Bools, Floats, Ints
+from pullarm.policies.inputs import Advice, Bools, Floats, Ints
 
 ALL_ARMS = Menu(())
 """The menu of a row that does not say what was on offer."""
@@ -30,7 +30,7 @@ class Rows:
     """NaN where the log has none."""
     context: list[Features] = field(default_factory=list)
     """This and the lists after it are empty when they were not read."""
-    advice: list[PackedAdvice | None] = field(default_factory=list)
+    advice: list[Advice | None] = field(default_factory=list)
     arm_rewards: list[list[float] | None] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -69,7 +69,7 @@ class Rows:
 
 
 _Stored = tuple[
-    list[Menu], list[bytes], list[bytes], list[Features], list[PackedAdvice | None], list[list[float] | None]
+    list[Menu], list[bytes], list[bytes], list[Features], list[Advice | None], list[list[float] | None]
 ]
 
 

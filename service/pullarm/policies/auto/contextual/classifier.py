@@ -11,8 +11,8 @@ from scipy.linalg import lapack
 
 from pullarm.policies.auto.contextual.columns import Columns, Singles
 from pullarm.policies.inputs import Floats, Ints
-from pullarm.policies.linear.sums import blocks, move
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.linear.sums import blocks, move
 
 MOST_ARMS = 100
 _MOST_EXAMPLES = 768

@@ -10,8 +10,8 @@ from pullarm.policies.auto.contextual.columns import Singles
 from pullarm.policies.features.encoder import ARM_MARKS, Encoder, marks_of, observe_arms, sources
 from pullarm.policies.features.packing import NO_FEATURES, Features
 from pullarm.policies.inputs import Bools, Floats, Ints, Issued
-from pullarm.policies.linear.sums import move
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.linear.sums import move
 
 _NAMED_COLUMNS = 1024
 _MOST_VARYING = 32

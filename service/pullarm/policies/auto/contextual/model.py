@@ -14,10 +14,10 @@ from pullarm.policies.auto.contextual.regression import Regression
 from pullarm.policies.features.encoder import sources
 from pullarm.policies.features.packing import NO_FEATURES, Features
 from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
-from pullarm.policies.linear.choice import allocate, once_for_all_slots
-from pullarm.policies.linear.sums import blocks
 from pullarm.policies.memory import Memory
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.linear.choice import allocate, once_for_all_slots
+from pullarm.policies.parts.linear.sums import blocks
+from pullarm.policies.parts.shares import normalised
 
 _OPTIMISM, _CATCH_UP = 1.2, 0.7
 _NOVELTY = 0.5

@@ -14,9 +14,9 @@ from pullarm.policies.auto.contextual.kinship import Kinship
 from pullarm.policies.auto.contextual.relevance import Relevance, reward_scale
 from pullarm.policies.features.packing import Features
 from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes
-from pullarm.policies.linear.moments import Moments
-from pullarm.policies.linear.sums import arm_blocks, factor, inverse, move, solve, times, whitener
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts.linear.moments import Moments
+from pullarm.policies.parts.linear.sums import arm_blocks, factor, inverse, move, solve, times, whitener
 
 _COMMON, _OWN, _KIN, _DOUBT, _SHARED_PRIOR = range(5)
 _NEWS, _SOLVED_COUNT, _SOLVED = range(3)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pullarm.policies import posterior
 from pullarm.policies.inputs import Evidence, Floats, Ints
+from pullarm.policies.parts import posterior
 
 _USUAL_SPREAD = 0.35
 """How far arms' rates commonly lie from their average, as a share of it. Data soon outvotes it."""

@@ -5,7 +5,7 @@ from scipy.special import ndtr, rel_entr
 
 from pullarm.policies.auto.plain.beliefs import Belief
 from pullarm.policies.inputs import Bools, Floats, Query
-from pullarm.policies.shares import normalised
+from pullarm.policies.parts.shares import normalised
 
 # The horizon is unknown. A lesson is valued over a share of the past, plus the traffic for so many rewards.
 _FUTURE_SHARE = 0.1

@@ -8,10 +8,10 @@ in the rewards costs little. One that lasts becomes final.
 import numpy as np
 from scipy.special import expit
 
-from pullarm.policies import posterior
 from pullarm.policies.auto.plain.change import likeliest_change
 from pullarm.policies.inputs import Evidence, Floats, Ints, Issued, Outcomes
 from pullarm.policies.memory import Memory
+from pullarm.policies.parts import posterior
 
 _MARKS = 12
 _REWARDS_PER_CHECK = 6.0

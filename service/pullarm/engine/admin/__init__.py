@@ -1,0 +1,1 @@
+"""Definitions, keys, imports and start-up."""

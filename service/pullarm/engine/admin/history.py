@@ -1,0 +1,188 @@
+"""Imports: outcomes from elsewhere, checked as requests are, and written once."""
+
+import msgspec
+from pydantic import Field
+
+from pullarm.core.errors import Problem, invalid
+from pullarm.core.events import History, Menu, Offer, Report
+from pullarm.core.fields import Id, RawFeatures, Shape
+from pullarm.core.learner import MAX_ARMS_ASIDE
+from pullarm.core.roster import Roster
+from pullarm.engine.bandit import Bandit
+from pullarm.engine.deciding.asks import Admission
+from pullarm.engine.deciding.requests import MAX_COUNT, Reward, Shares
+from pullarm.engine.log.marks import digest_key, encode
+from pullarm.engine.record import BanditRecord
+from pullarm.offline import lessons
+from pullarm.policies.base import MAX_LIVE_ARMS
+from pullarm.policies.features.packing import NO_FEATURES, Features
+from pullarm.store.base import Mark, MarkWrite
+
+MAX_ROWS = 1_000
+_MAX_BOOKMARKS = 10_000
+_BOOKMARKS = b"bookmarks"
+_FOR_GOOD_MS = 100 * 365 * 86_400_000
+
+
+class HistoryRow(Shape):
+    id: Id | None = Field(None, description="A row whose id was imported before is passed over.")
+    arm: Id
+    reward: Reward
+    probability: float | None = Field(None, ge=1e-50, le=1, description="The arm's chance, if it is known.")
+    context: RawFeatures | None = None
+    features: RawFeatures | None = Field(None, description="The arm's then. By default, those it has now.")
+    slot: int = Field(0, ge=0, lt=MAX_COUNT)
+    arms: list[Id] | None = Field(
+        None, min_length=1, max_length=MAX_LIVE_ARMS, fail_fast=True, description="Those that were eligible."
+    )
+    advice: dict[str, Shares] | None = None
+    arm_rewards: dict[str, Reward] | None = None
+
+
+class Bookmark(Shape):
+    """How far into a file these rows reach. It is stored with them, or neither is."""
+
+    text: Id
+    replaces: Id | None = None
+    version: int = Field(ge=0, description="The bookmarks' version, which must still be the stored one.")
+
+
+class ImportRequest(Shape):
+    rows: list[HistoryRow] = Field(
+        max_length=MAX_ROWS, fail_fast=True, examples=[[{"id": "row-1", "arm": "sale", "reward": 1}]]
+    )
+    bookmark: Bookmark | None = None
+
+
+class ImportReceipt(Shape):
+    imported: int
+    duplicates: int
+    version: int = Field(description="Of the bookmarks.")
+
+
+class ImportState(Shape):
+    bookmarks: list[str]
+    version: int
+    context_length: int = Field(description="What a vector's length must be. 0 until there has been one.")
+    arm_feature_length: int
+
+
+class Intake:
+    """Checks rows in turn. `pullarm import` runs it over a whole file before it sends any of it."""
+
+    def __init__(self, record: BanditRecord, roster: Roster) -> None:
+        self.record, self._roster = record, roster
+        self._definition, self._policy = record.definition, record.definition.policy
+        self._admission = Admission(record, roster)
+        self._undefined: set[str] = set()
+
+    def lesson(self, row: HistoryRow) -> Report:
+        """Raises Problem."""
+        if lack := lessons.lack(
+            self._policy,
+            probability=row.probability is not None,
+            advice=bool(row.advice),
+            arm_rewards=bool(row.arm_rewards),
+        ):
+            raise invalid(lack)
+        context = self._admission.packed("context", row.context or [])
+        features = self._admission.packed("features", row.features or []) or self._roster.features(row.arm)
+        if self._policy.contextual:
+            self._check_features(row.arm, context, features)
+        else:
+            context = features = NO_FEATURES
+        self._check_arm("arm", row.arm)
+        eligible = row.arms or row.arm_rewards or self._roster.live
+        probability = row.probability or 1 / max(len(eligible), 1)
+        offer = self._offer(row, [*eligible], probability) if self._policy.learns_from_offers else None
+        reward = self._definition.within_range("reward", row.reward)
+        return Report(0, 0, row.arm, probability, context, features, row.slot, offer, reward)
+
+    def _check_arm(self, field: str, arm: str) -> None:
+        if arm in self._definition.arms_by_id:
+            return
+        if not self._definition.open_arms:
+            raise invalid(
+                f"{field}: {arm[:80]!r} is not an arm of this bandit; add it (paused, if it is retired), "
+                "or set open_arms"
+            )
+        self._undefined.add(arm)
+        # They wait aside until a request lists them, and the model keeps only so many there.
+        if len(self._undefined) > (room := min(MAX_ARMS_ASIDE, self.record.capacity // 2)):
+            raise invalid(
+                f"{field}: a history may have {room:,} arms beyond the definition's; leave some out"
+            )
+
+    def _check_features(self, arm: str, context: Features, features: Features) -> None:
+        record = self._admission.with_context(self.record, context)
+        record = self._admission.with_arm_features(record, {arm: features})
+        try:
+            self._policy.check_arms([arm], [features])
+        except ValueError as error:
+            raise invalid(f"features: {error}") from None
+        if record is not self.record:
+            record.check_capacity("context", len(self._roster.default_menu.ids))
+        self.record = record
+
+    def _offer(self, row: HistoryRow, eligible: list[str], probability: float) -> Offer:
+        menu = Menu(tuple(dict.fromkeys([*eligible, row.arm])))
+        for arm in menu.ids:
+            self._check_arm("arms", arm)
+        advice = (
+            self._admission.advice(row.advice, menu) if row.advice and self._policy.takes_advice else None
+        )
+        told = None
+        if row.arm_rewards and self._policy.full_information:
+            if odd := row.arm_rewards.keys() ^ set(menu.ids):
+                raise invalid(f"arm_rewards: give one for each of the row's arms; see {min(odd)[:80]!r}")
+            told = [self._definition.within_range("arm_rewards", row.arm_rewards[arm]) for arm in menu.ids]
+        return lessons.offer(menu, menu.ids.index(row.arm), probability, advice, told)
+
+
+async def import_state(bandit: Bandit) -> ImportState:
+    version, bookmarks = _bookmarks((await bandit.marks([_BOOKMARKS]))[1])
+    lengths = bandit.record.model_dump(include={"context_length", "arm_feature_length"})
+    return ImportState(bookmarks=bookmarks, version=version, **lengths)
+
+
+async def import_rows(bandit: Bandit, request: ImportRequest) -> ImportReceipt:
+    """All of the rows or none. Raises the store's exceptions, after which it may be tried again."""
+    keys = [row.id and digest_key(b"h", row.id.encode()) for row in request.rows]
+    _, marks = await bandit.marks([_BOOKMARKS, *(key for key in keys if key)])
+    version, bookmarks = _bookmarks(marks)
+    writes: dict[bytes, MarkWrite] = {}
+    if bookmark := request.bookmark:
+        if bookmark.version != version:
+            raise Problem(
+                "conflict", "bookmark: another import or a reset came in between; run this one again after it"
+            )
+        kept = [each for each in bookmarks if each not in (bookmark.replaces, bookmark.text)]
+        content = encode([*kept, bookmark.text][-_MAX_BOOKMARKS:])
+        writes[_BOOKMARKS] = MarkWrite(_BOOKMARKS, content, version, _FOR_GOOD_MS)
+    async with bandit.model() as (model, _):
+        intake = Intake(bandit.record, model.learner.roster)
+        reports = [_lesson(intake, position, row) for position, row in enumerate(request.rows)]
+    await bandit.agree_on(intake.record)
+    new: list[Report] = []
+    for key, report in zip(keys, reports, strict=True):
+        if not (key in marks or key in writes):
+            new.append(report)
+            if key:
+                writes[key] = MarkWrite(key, b"1", 0, _FOR_GOOD_MS)
+    if new or writes:
+        position = await bandit.append(History(new), list(writes.values()))
+        version = position.seq if bookmark else version
+        bandit.follower.rewarded(len(new))
+    return ImportReceipt(imported=len(new), duplicates=len(reports) - len(new), version=version)
+
+
+def _lesson(intake: Intake, position: int, row: HistoryRow) -> Report:
+    try:
+        return intake.lesson(row)
+    except Problem as problem:
+        raise Problem(problem.code, f"rows.{position}.{problem.detail}") from None
+
+
+def _bookmarks(marks: dict[bytes, Mark]) -> tuple[int, list[str]]:
+    mark = marks.get(_BOOKMARKS)
+    return (mark.version, msgspec.msgpack.decode(mark.value, type=list[str])) if mark else (0, [])

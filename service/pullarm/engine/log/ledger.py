@@ -1,0 +1,57 @@
+"""The log's decisions, each with what became of it. Reports and exports read this."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from pullarm.core.definition import Definition
+from pullarm.core.events import Decisions
+from pullarm.engine.log.codec import Decoded
+from pullarm.engine.log.journal import Journal
+from pullarm.engine.log.marks import Claim, claim_key, read_claim
+
+Status = Literal["rewarded", "defaulted", "ignored", "unexposed", "pending"]
+
+
+class Fate(NamedTuple):
+    status: Status
+    reward: float | None
+    """What the statistics use: clipped, or the default reward. For a pending `sum`, the total so far."""
+    raw_reward: float | None = None
+    """Set when clipping changed the reward."""
+    arm_rewards: dict[str, float] | None = None
+
+
+async def fates(
+    journal: Journal, revision: str, definition: Definition, entries: Sequence[Decoded]
+) -> list[list[Fate]]:
+    """For each entry, its decisions' fates; none for other entries. Only `pending` can still change."""
+    keys = [
+        claim_key(entry.position.seq, row)
+        for entry in entries
+        if isinstance(entry.event, Decisions)
+        for row in range(len(entry.event))
+    ]
+    # The time is taken before the marks, so a window that has closed by it has all its rewards in them.
+    now, marks = await journal.marks(revision, keys)
+    claims = (mark and read_claim(mark.value) for mark in marks)
+    silent = Fate("ignored", None) if definition.silence is None else Fate("defaulted", definition.silence)
+    pending, unexposed = Fate("pending", None), Fate("unexposed", None)
+    low, high = definition.reward_range
+
+    def fate(claim: Claim | None, closed: bool, needs_exposure: bool) -> Fate:
+        if claim is None or claim.reward is None:
+            return pending if not closed else unexposed if needs_exposure and claim is None else silent
+        reward = min(max(claim.reward, low), high)
+        status: Status = "rewarded" if closed or definition.aggregation == "first" else "pending"
+        return Fate(status, reward, None if reward == claim.reward else claim.reward, claim.arm_rewards)
+
+    found: list[list[Fate]] = []
+    for entry in entries:
+        batch = entry.event
+        if isinstance(batch, Decisions):
+            closed = now >= entry.position.time + batch.window_ms
+            waits = batch.needs_exposure or [False] * len(batch)
+            found.append([fate(next(claims), closed, needs_exposure) for needs_exposure in waits])
+        else:
+            found.append([])
+    return found

@@ -1,0 +1,235 @@
+"""A bandit's decisions as JSON Lines, read a small page at a time."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+from pullarm.core.errors import Problem
+from pullarm.core.events import Decisions, Menu
+from pullarm.engine.bandit import Bandit
+from pullarm.engine.engine import Engine
+from pullarm.engine.log.codec import Decoded
+from pullarm.engine.log.ledger import Fate, fates
+from pullarm.policies.features.packing import unpack
+from pullarm.store.base import START, Position, Rewound, View
+
+CURSOR_PATTERN = r"^[0-9a-f]{8}(-[0-9]{1,15}){3}$"
+_PAGE_BYTES = 2**13
+_PIECE_BYTES = 2**16
+_REST_WHEN_BUSY = 30
+"""While the worker has decisions to make, an export rests this many times as long as it spent on its rows."""
+_NAP_SECONDS = 0.008
+_MOST_FETCHED = 256
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Cursor(NamedTuple):
+    generation: str
+    entry: Position
+    rows: int
+    """How many of the entry's rows came before. 0 for all of them."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        generation, *numbers = text.split("-")
+        seq, time, rows = map(int, numbers)
+        return cls(generation, Position(seq, time), rows)
+
+    def __str__(self) -> str:
+        return f"{self.generation}-{self.entry.seq}-{self.entry.time}-{self.rows}"
+
+    @property
+    def passed(self) -> int:
+        """The last entry with no row left to give."""
+        return self.entry.seq - bool(self.rows)
+
+
+class LogRow(msgspec.Struct, omit_defaults=True, gc=False):
+    decision_id: str
+    time: str
+    unit: str | None
+    context: Any
+    arms: msgspec.Raw
+    arm: str
+    probability: float
+    slot: int
+    reward: float | None
+    status: str
+    cursor: str
+    clipped_reward: float | None = None
+    advice: dict[str, list[float]] | None = None
+    arm_rewards: dict[str, float] | None = None
+
+
+class _Page(NamedTuple):
+    bandit: Bandit
+    entries: list[tuple[Decoded, list[Fate]]]
+
+
+class Export:
+    """The decisions that were in the log when it was opened, oldest first."""
+
+    def __init__(self, engine: Engine, name: str, *, settled: bool, limit: int | None) -> None:
+        self._engine, self._name, self._settled, self._limit = engine, name, settled, limit
+        self._at = Cursor("", START, 0)
+        self._goal = 0
+        self._page: _Page
+
+    async def open(self, after: Cursor | None, last: int | None) -> None:
+        """Reads the first page, so that a refusal can still be the response's status."""
+
+        async def start(bandit: Bandit) -> _Page:
+            state = await bandit.journal.state(bandit.revision)
+            self._goal = state.head.seq
+            if after:
+                await _check(bandit, after)
+            seq, rows = await _start_of_last(bandit, last, state.trimmed, self._goal) if last else (0, 0)
+            self._at = after or Cursor(bandit.generation[:8], Position(seq, 0), rows)
+            return await self._read(bandit, from_oldest=not after)
+
+        self._page = await self._engine.run(self._name, start)
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        """Raises Problem or StoreUnavailable if it cannot go on to the end."""
+        piece, encoder, started = bytearray(), msgspec.json.Encoder(), time.thread_time()
+        async for row in self._rows():
+            if row is not None:
+                encoder.encode_into(row, piece, -1)
+                piece += b"\n"
+            if row is None or len(piece) >= _PIECE_BYTES:
+                spent = min(time.thread_time() - started, 0.005)
+                yield bytes(piece)
+                piece.clear()
+                await self._give_way(spent * _REST_WHEN_BUSY)
+                started = time.thread_time()
+        yield bytes(piece)
+
+    async def _give_way(self, seconds: float) -> None:
+        """Rests until requests have had that much CPU time, or have little use for it."""
+        await asyncio.sleep(0)
+        enough = time.thread_time() + seconds
+        while self._engine.written and (before := time.thread_time()) < enough:
+            await asyncio.sleep(_NAP_SECONDS)
+            if time.thread_time() - before < _NAP_SECONDS / 10:
+                return
+
+    async def _rows(self) -> AsyncIterator[LogRow | None]:
+        """None before each further page.
+
+        An entry's last row waits until the next decision is found, and its cursor moves past the rewards in
+        between: when only those are trimmed, nothing was missed.
+        """
+        held: LogRow | None = None
+        count = 0
+        while self._page.entries:
+            menus: dict[Menu, msgspec.Raw] = {}
+            for entry, found in self._page.entries:
+                first = self._at.rows if entry.position.seq == self._at.entry.seq else 0
+                for row in _rows_of(self._page.bandit, entry, found, first, menus):
+                    if held:
+                        yield held
+                    if count == self._limit or (self._settled and row.status == "pending"):
+                        return
+                    held, count = row, count + 1
+                self._at = Cursor(self._at.generation, entry.position, 0)
+                if held:
+                    held.cursor = str(self._at)
+            if self._at.passed >= self._goal:
+                break
+            yield None
+            self._page = await self._engine.run(self._name, partial(self._read, from_oldest=False))
+        if held:
+            yield held
+
+    async def _read(self, bandit: Bandit, *, from_oldest: bool) -> _Page:
+        journal, revision = bandit.journal, bandit.revision
+        if not bandit.generation.startswith(self._at.generation):
+            raise _gone("the bandit was reset or made anew")
+        while True:
+            entries, _ = await journal.read(revision, self._at.passed, _PAGE_BYTES)
+            entries = [entry for entry in entries if entry.position.seq <= self._goal]
+            found = await fates(journal, revision, bandit.definition, entries)
+            # Checked last: claims go with their entries, and a lost claim would pass for silence.
+            trimmed = (await journal.state(revision)).trimmed
+            if trimmed <= self._at.passed:
+                return _Page(bandit, list(zip(entries, found, strict=True)))
+            if not from_oldest:
+                raise _gone("the log was trimmed past the cursor, by retention_days or retention_bytes")
+            self._at = Cursor(self._at.generation, Position(trimmed, 0), 0)
+
+
+def _gone(cause: str) -> Problem:
+    return Problem("log_trimmed", f"after: {cause}; leave it out to start from the oldest row that is kept")
+
+
+async def _check(bandit: Bandit, cursor: Cursor) -> None:
+    if not bandit.generation.startswith(cursor.generation):
+        raise _gone("the cursor is from before a reset, or from another bandit")
+    try:
+        await bandit.journal.store.read(View(bandit.name, bandit.revision, cursor.entry), 0, 0)
+    except Rewound:
+        raise _gone("the log does not hold the cursor's row, which a failover or a restore lost") from None
+
+
+async def _start_of_last(bandit: Bandit, wanted: int, trimmed: int, head: int) -> tuple[int, int]:
+    """The entry and rows of a cursor that has `wanted` decisions after it, or all that there are."""
+    step = 2
+    while head > trimmed:
+        seqs = range(head, max(head - step, trimmed), -1)
+        entries, _ = await bandit.journal.fetch(bandit.revision, seqs)
+        for seq in seqs:
+            if seq in entries and isinstance(batch := entries[seq].event, Decisions):
+                wanted -= len(batch)
+                if wanted <= 0:
+                    return (seq, -wanted) if wanted else (seq - 1, 0)
+        largest = max((entry.size for entry in entries.values()), default=1)
+        head, step = head - step, max(1, min(2 * step, _MOST_FETCHED, 16 * _PAGE_BYTES // largest))
+        await asyncio.sleep(0)
+    return trimmed, 0
+
+
+def _rows_of(
+    bandit: Bandit, entry: Decoded, found: list[Fate], first: int, menus: dict[Menu, msgspec.Raw]
+) -> Iterator[LogRow]:
+    batch = entry.event
+    if not isinstance(batch, Decisions):
+        return
+    ids, arms = bandit.ids.of_entry(entry.position.seq, len(batch), entry.nonce), batch.arm_ids()
+    moment = _EPOCH + timedelta(milliseconds=entry.position.time)
+    stamp = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    cursor = str(Cursor(bandit.generation[:8], entry.position, 0)).removesuffix("0")
+    for row in range(first, len(batch)):
+        menu, fate = batch.menu_of(row), found[row]
+        if menu not in menus:
+            menus[menu] = _arms(menu)
+        clipped = fate.raw_reward is not None
+        yield LogRow(
+            (batch.caller_id and batch.caller_id[row]) or ids[row],
+            stamp,
+            batch.unit[row] if batch.unit else None,
+            unpack(batch.context[row]) if batch.context else None,
+            menus[menu],
+            arms[row],
+            batch.probability[row],
+            batch.slot[row] if batch.slot else 0,
+            fate.raw_reward if clipped else fate.reward,
+            fate.status,
+            f"{cursor}{row + 1}",
+            fate.reward if clipped else None,
+            batch.advice[row] if batch.advice else None,
+            fate.arm_rewards,
+        )
+
+
+def _arms(menu: Menu) -> msgspec.Raw:
+    arms: list[dict[str, Any]] = [
+        {"id": arm, "features": unpack(menu.features_of(position))} for position, arm in enumerate(menu.ids)
+    ]
+    for arm, value in zip(arms, menu.values, strict=False):
+        arm["value"] = value
+    return msgspec.Raw(msgspec.json.encode(arms))

@@ -1,0 +1,1 @@
+"""What several policies share. None of it is a policy."""

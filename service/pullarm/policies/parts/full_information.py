@@ -1,0 +1,43 @@
+"""What policies share that are told every arm's reward after each decision."""
+
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from pullarm.policies.base import Policy
+from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes
+from pullarm.policies.parts.exponential import offers_of, same_offers
+
+
+class Rounds(NamedTuple):
+    """Reported decisions that offered the same arms. The matrices are decisions by arms."""
+
+    arms: Ints
+    rewards: Floats
+    """Discounted by the half-life."""
+    probabilities: Floats
+
+
+class FullInformationPolicy(Policy):
+    """A decision that is never reported teaches nothing: the default reward favours no arm."""
+
+    learns_from_offers: ClassVar[bool] = True
+    full_information: ClassVar[bool] = True
+    refuses: ClassVar[frozenset[str]] = frozenset({"arms", "open_arms", "value", "count", "aggregation"})
+
+
+def discounted_rewards(outcomes: Issued) -> Floats:
+    """Every column's reward for each decision. Imported history has only one arm's, and teaches nothing."""
+    offers = offers_of(outcomes)
+    if offers.arm_rewards is None:
+        return np.zeros(offers.eligible.shape)
+    return offers.arm_rewards * outcomes.weights[:, None]
+
+
+def reported_rounds(outcomes: Outcomes) -> Iterator[Rounds]:
+    if len(outcomes):
+        offers, rewards = offers_of(outcomes), discounted_rewards(outcomes)
+        for rows, columns in same_offers(offers.eligible):
+            cells = rows[:, None], columns
+            yield Rounds(offers.arms[columns], rewards[cells], offers.probabilities[cells])

@@ -1,0 +1,54 @@
+"""From each candidate's score and its uncertainty to probabilities."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numpy as np
+
+from pullarm.policies.inputs import Floats, Query
+from pullarm.policies.memory import Memory
+from pullarm.policies.parts.shares import normalised
+
+Rule = Callable[[Floats, Floats], Floats]
+"""Takes scores (minus infinity where ineligible) and their standard deviations, rows by columns."""
+
+T = TypeVar("T")
+
+_GROWTH = 0.1
+
+
+def once_for_all_slots(memory: Memory, query: Query, score: Callable[[Query], T]) -> T:
+    """Each slot of a request asks about the same contexts and arms, so the last answer is kept."""
+    last: list[object] = memory.derived("last scores", lambda: [None, None])
+    question = (score, query.arms.tobytes(), list(query.contexts), list(query.arm_features))
+    if last[0] != question:
+        last[:] = question, score(query)
+    return cast(T, last[1])
+
+
+def highest_bound(scores: Floats, deviations: Floats) -> Floats:
+    bounds = scores + deviations
+    top = bounds.max(axis=1, keepdims=True)
+    return normalised(bounds >= top - 1e-12 * np.abs(top))
+
+
+def allocate(rule: Rule, query: Query, scores: Floats, deviations: Floats, issued: Floats) -> Floats:
+    """Applies the rule, narrowing each column's deviations as decisions go to it, also within this batch.
+
+    Otherwise a new arm would take every request until the next fold. `issued` is what the deviations count.
+    """
+    scores = np.where(query.eligible, scores, -np.inf)
+    known = issued + 1.0
+    given = known + query.in_flight
+    shares = rule(scores, deviations * np.sqrt(known / given))
+    if query.repeats.tolist() == [1] or (query.repeats @ shares <= np.maximum(_GROWTH * given, 1.0)).all():
+        return shares
+    totals, waiting, stride = np.zeros(scores.shape), np.repeat(np.arange(len(scores)), query.repeats), 8
+    while len(waiting):
+        rows = waiting[:stride]
+        shares = rule(scores[rows], deviations[rows] * np.sqrt(known / given))
+        running = shares.cumsum(axis=0)
+        taken = max(1, int((running <= np.maximum(_GROWTH * given, 1.0)).all(axis=1).sum()))
+        np.add.at(totals, rows[:taken], shares[:taken])
+        given, waiting, stride = given + running[taken - 1], waiting[taken:], 2 * taken + 2
+    return totals / query.repeats[:, None]

@@ -1,0 +1,50 @@
+"""The sufficient statistics of a regression for each arm, with silence weighed when they are read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes
+from pullarm.policies.memory import Memory
+from pullarm.policies.parts.linear.sums import add_products, move
+
+
+class Moments:
+    """x's first column must be the constant 1."""
+
+    def __init__(self, memory: Memory, name: str, width: int) -> None:
+        self._memory = memory
+        self.issued: Floats = memory.per_arm(f"{name}.issued", (width, width), fades=True)
+        """The sum of xx' over each arm's decisions."""
+        self.reported: Floats = memory.per_arm(f"{name}.reported", (width, width), fades=True)
+        """The same over those with a reward."""
+        self.rewards: Floats = memory.per_arm(f"{name}.rewards", (width,), fades=True)
+        """The sum of reward times x."""
+
+    def issue(self, issued: Issued, x: NDArray[Any]) -> None:
+        add_products(self.issued, issued.arms, issued.weights * issued.attention, x)
+
+    def report(self, outcomes: Outcomes, x: NDArray[Any]) -> None:
+        weights = outcomes.weights * outcomes.attention * outcomes.first
+        add_products(self.reported, outcomes.arms, weights, x)
+        gains = outcomes.weights * (outcomes.rewards - outcomes.previous)
+        np.add.at(self.rewards, outcomes.arms, x * gains[:, None])
+
+    def outcomes(self, arm: int, silence_share: float) -> tuple[Floats, Floats]:
+        """The sums of xx' and of reward times x, where a share of the unreported earn the default reward."""
+        silent = silence_share * (self.issued[arm] - self.reported[arm])
+        return self.reported[arm] + silent, self.rewards[arm] + (self._memory.silence or 0.0) * silent[0]
+
+    def take_counts_from_evidence(self) -> None:
+        """Lets the intercept count the decisions made before these sums began, as if they had no features."""
+        evidence, silence = self._memory.evidence, self._memory.silence or 0.0
+        self.issued[:, 0, 0], self.reported[:, 0, 0] = evidence.issued, evidence.reported
+        self.rewards[:, 0] = evidence.total - silence * (evidence.count - evidence.reported)
+
+    @staticmethod
+    def move(memory: Memory, name: str, sources: Ints) -> None:
+        """Column i takes over from `sources[i]`, or starts empty where that is -1."""
+        move(memory, f"{name}.issued", sources, 1, 2)
+        move(memory, f"{name}.reported", sources, 1, 2)
+        move(memory, f"{name}.rewards", sources, 1)
