@@ -90,9 +90,12 @@ def drive(target, requests, seconds, *, connections=64, pause_ms=0.0, path="/cho
     return Run(count / result["seconds"], result["p50_ms"], result["p99_ms"], 1e6 * cpu / count)
 
 
-def half_load_pause_ms(peak):
-    """Each of 64 connections waits so long between requests, less a tenth for the request itself."""
-    return 0.9 * 64 / (peak.rate / 2) * 1000
+def half_load(peak, connections=64):
+    """Options for `drive` that offer half of that rate, if answers take about 2 ms.
+
+    A caller waits for its answer, so few connections let a slow server lower its own load.
+    """
+    return {"connections": connections, "pause_ms": connections / (peak.rate / 2) * 1000 - 2}
 
 
 def side_by_side(loads, rounds):

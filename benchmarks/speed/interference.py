@@ -4,7 +4,7 @@ import argparse
 import subprocess
 from functools import partial
 
-from benchmarks.speed.harness import BANDIT, bodies, drive, half_load_pause_ms, pullarm, side_by_side
+from benchmarks.speed.harness import BANDIT, bodies, drive, half_load, pullarm, side_by_side
 from pullarm.cli.output import print_table
 
 READS = {"report": f"/bandits/{BANDIT}/report", "export": f"/bandits/{BANDIT}/log", "scrape": "/metrics"}
@@ -23,7 +23,7 @@ def main():
     options = parser.parse_args()
     with pullarm(policy="linucb", reward_window_seconds=5) as (service, target):
         peak = drive(target, bodies(32), options.seconds)
-        load = partial(drive, target, bodies(32), options.seconds, pause_ms=half_load_pause_ms(peak))
+        load = partial(drive, target, bodies(32), options.seconds, **half_load(peak))
         loads = {
             name: partial(while_reading, service, path, options.seconds, load) for name, path in READS.items()
         }

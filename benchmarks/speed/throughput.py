@@ -4,7 +4,7 @@ import argparse
 from contextlib import ExitStack
 from functools import partial
 
-from benchmarks.speed.harness import BANDIT, bodies, drive, half_load_pause_ms, peer, pullarm, side_by_side
+from benchmarks.speed.harness import BANDIT, bodies, drive, half_load, peer, pullarm, side_by_side
 from benchmarks.speed.peers import CEILING, PEERS
 from pullarm.cli.output import print_table
 
@@ -45,13 +45,16 @@ def compare(features, seconds, rounds, latency):
                 f"{policy} stored {stats['decisions']:,} decisions, {stats['rewarded_decisions']:,} rewards"
             )
         if latency:
-            pair = [faster, policies[0]]
-            half = measure(pair, pause_ms=half_load_pause_ms(peak[policies[0]]))
-            alone = measure(pair, connections=1)
-            rows = [[name, half[name].rate, half[name].p99_ms, alone[name].p50_ms] for name in pair]
-            print_table(
-                ["server", "requests/s at half our peak", "p99 ms there", "median ms, 1 connection"], rows
-            )
+            names, rows = [faster, *policies], []
+            for connections in (512, 64):
+                runs = measure(names, **half_load(peak[policies[0]], connections))
+                for name, run in runs.items():
+                    rows.append([connections, name, run.rate, run.p99_ms, run.p99_ms / runs[faster].p99_ms])
+            columns = ["connections", "server", "requests/s", "p99 ms", "x faster peer"]
+            print_table(columns, rows, f"Offered half of {policies[0]}'s peak")
+            runs = measure(names, connections=1)
+            rows = [[name, run.p50_ms, run.p50_ms / runs[faster].p50_ms] for name, run in runs.items()]
+            print_table(["server", "median ms", "x faster peer"], rows, "One connection")
 
 
 def main():

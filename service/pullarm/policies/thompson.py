@@ -1,6 +1,5 @@
 """Thompson sampling: each arm is drawn with its posterior probability of being the best."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -9,6 +8,7 @@ from pullarm.policies.base import Policy
 from pullarm.policies.inputs import Floats, Query
 from pullarm.policies.memory import Memory
 from pullarm.policies.parts.posterior import beta_best, beta_posterior
+from pullarm.policies.parts.reuse import remembered
 
 
 class Thompson(Policy):
@@ -18,22 +18,6 @@ class Thompson(Policy):
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         return remembered(memory, query, lambda issued: _chances(memory, query, issued))
-
-
-def remembered(memory: Memory, query: Query, chances: Callable[[Floats], Floats]) -> Floats:
-    """Calls `chances` with each column's decisions, unless the last query since a fold was much the same.
-
-    Decisions that the evidence lacks, this batch's even share among them, count once they double an arm's.
-    """
-    issued, unfolded = memory.evidence.issued[query.arms] + 1, query.in_flight
-    if max(query.repeats.tolist()) > 1:
-        unfolded = unfolded + np.maximum(query.repeats - 1, 0) / query.eligible.sum(axis=1) @ query.eligible
-    _, doublings = np.frexp((issued + unfolded) / issued)
-    key = [array.tobytes() for array in (query.arms, query.values, query.eligible, doublings)]
-    last: list[tuple[list[bytes], Floats]] = memory.derived("last chances", list)
-    if not last or last[0][0] != key:
-        last[:] = [(key, chances(np.ldexp(issued, doublings - 1) - 1))]
-    return last[0][1]
 
 
 def _chances(memory: Memory, query: Query, issued: Floats) -> Floats:

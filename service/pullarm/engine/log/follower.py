@@ -14,7 +14,7 @@ from pullarm.store.base import LogState
 
 PAGE_BYTES = 2**18
 _MAX_FOLD_BYTES = 2**22
-_STALE_SECONDS = 0.08
+_STALE_SECONDS = 0.09
 """A reward must move choices within 100 ms."""
 _MAX_BUSY_SHARE = 1 / 4
 _EAGER_BUSY_SHARE = 1 / 10
@@ -91,16 +91,18 @@ class Follower:
         if seq < state.trimmed or saved > (reached + _FAR_BEHIND if seq else 0):
             await self._load(revision)
             return await self._read(revision)
-        # A large model is solved again at each fold, so it takes more of the log at a time.
-        while reached < state.head.seq and _size(entries) < min(
-            self.model.learner.nbytes // 8, _MAX_FOLD_BYTES
-        ):
+        while reached < state.head.seq and _size(entries) < self._fold_bytes:
             more, later = await self._journal.read(revision, reached, PAGE_BYTES)
             if reached < later.trimmed:
                 break
             entries += more
             reached = entries[-1].position.seq
         return entries, state
+
+    @property
+    def _fold_bytes(self) -> int:
+        """A large model is solved again at each fold, so it takes more of the log at a time."""
+        return min(self.model.learner.nbytes // 8, _MAX_FOLD_BYTES)
 
     def _can_wait(self, entries: list[Decoded], state: LogState) -> bool:
         learner = self.model.learner

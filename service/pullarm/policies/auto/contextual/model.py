@@ -15,8 +15,9 @@ from pullarm.policies.features.encoder import sources
 from pullarm.policies.features.packing import NO_FEATURES, Features
 from pullarm.policies.inputs import Bools, Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.parts.linear.choice import allocate, once_for_all_slots
+from pullarm.policies.parts.linear.choice import allocate
 from pullarm.policies.parts.linear.sums import blocks
+from pullarm.policies.parts.reuse import once_for_all_slots
 from pullarm.policies.parts.shares import normalised
 
 _OPTIMISM, _CATCH_UP = 1.2, 0.7

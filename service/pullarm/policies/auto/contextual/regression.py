@@ -105,26 +105,25 @@ class Regression:
         self._state["due"] -= float(changes[stale].sum())
         if self._state["due"] <= 0:
             stale = np.flatnonzero((counts > 0) | (self._progress[:, _SOLVED] > 0))
-            self._refit(stale, shares)
+            self._refit(stale, float(counts[stale].sum()))
             cells = len(stale) * (self._width**2 + 8 * len(self._kinship.encoder.keys) + 1000)
             self._state["due"] = (
                 min(_REFIT_GROWTH * float(counts.sum()), 500 + cells / _CELLS_PER_DECISION) + 1
             )
         if len(stale):
-            self._solve(stale, shares)
+            self._solve(stale)
             self._progress[stale] = np.column_stack([0 * stale, counts[stale], np.ones(len(stale))])
 
-    def _solve(self, arms: Ints, shares: Floats) -> None:
+    def _solve(self, arms: Ints) -> None:
         ridge = 1 / (self._by_column[_OWN] + self._by_column[_DOUBT])
         centres = self._by_column[_COMMON] + self._kinship.offsets(arms, self._width)
-        for arm, centre in zip(arms.tolist(), centres, strict=True):
-            gram, targets = self.moments.outcomes(arm, shares[arm])
-            lower = factor(gram, ridge)
-            weights = solve(lower, targets + ridge * centre)
-            self._weights[arm] = weights, weights - centre
-            self._whiteners[arm] = whitener(lower)
+        weights = ridge * centres
+        for place, (lower, targets) in enumerate(self.moments.outcomes(arms, ridge)):
+            weights[place] = solve(lower, targets + weights[place])
+            self._whiteners[arms[place]] = whitener(lower)
+        self._weights[arms, 0], self._weights[arms, 1] = weights, weights - centres
 
-    def _refit(self, arms: Ints, shares: Floats) -> None:
+    def _refit(self, arms: Ints, count: float) -> None:
         """One step of the fixed point. Steps come often while there is little data, and add up."""
         evidence, by_column = self._memory.evidence, self._by_column
         scale, variance = reward_scale(evidence)
@@ -144,10 +143,8 @@ class Regression:
             np.empty((len(arms), self._width, self._width)),
             np.empty((len(arms), self._width)),
         )
-        pull, count = np.empty(targets.shape), 0.0
-        for place, arm in enumerate(arms.tolist()):
-            gram, targets[place] = self.moments.outcomes(arm, shares[arm])
-            information[place], count = inverse(factor(gram, 1 / own)), count + gram[0, 0]
+        for place, (lower, own_targets) in enumerate(self.moments.outcomes(arms, 1 / own)):
+            information[place], targets[place] = inverse(lower), own_targets
         pull = np.einsum("aij,aj->ai", information, targets) / own
         information *= -1 / np.outer(own, own)
         diagonals = np.einsum("aii->ai", information)

@@ -7,7 +7,7 @@ from pullarm.policies.auto.plain.choice import chances
 from pullarm.policies.auto.plain.drift import current, doubt, watch
 from pullarm.policies.inputs import Evidence, Floats, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.thompson import remembered
+from pullarm.policies.parts.reuse import remembered
 
 __all__ = ["Belief", "belief", "expected", "probabilities", "watch"]
 

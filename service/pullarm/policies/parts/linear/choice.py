@@ -1,29 +1,16 @@
 """From each candidate's score and its uncertainty to probabilities."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
 
 import numpy as np
 
 from pullarm.policies.inputs import Floats, Query
-from pullarm.policies.memory import Memory
 from pullarm.policies.parts.shares import normalised
 
 Rule = Callable[[Floats, Floats], Floats]
 """Takes scores (minus infinity where ineligible) and their standard deviations, rows by columns."""
 
-T = TypeVar("T")
-
 _GROWTH = 0.1
-
-
-def once_for_all_slots(memory: Memory, query: Query, score: Callable[[Query], T]) -> T:
-    """Each slot of a request asks about the same contexts and arms, so the last answer is kept."""
-    last: list[object] = memory.derived("last scores", lambda: [None, None])
-    question = (score, query.arms.tobytes(), list(query.contexts), list(query.arm_features))
-    if last[0] != question:
-        last[:] = question, score(query)
-    return cast(T, last[1])
 
 
 def highest_bound(scores: Floats, deviations: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The sufficient statistics of a regression for each arm, with silence weighed when they are read."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes
 from pullarm.policies.memory import Memory
-from pullarm.policies.parts.linear.sums import add_products, move
+from pullarm.policies.parts.linear.sums import add_products, blocks, factors, move
 
 
 class Moments:
@@ -15,6 +16,7 @@ class Moments:
 
     def __init__(self, memory: Memory, name: str, width: int) -> None:
         self._memory = memory
+        self._cells_an_arm = 4 * width**2  # With the copies that solving takes.
         self.issued: Floats = memory.per_arm(f"{name}.issued", (width, width), fades=True)
         """The sum of xx' over each arm's decisions."""
         self.reported: Floats = memory.per_arm(f"{name}.reported", (width, width), fades=True)
@@ -31,10 +33,27 @@ class Moments:
         gains = outcomes.weights * (outcomes.rewards - outcomes.previous)
         np.add.at(self.rewards, outcomes.arms, x * gains[:, None])
 
-    def outcomes(self, arm: int, silence_share: float) -> tuple[Floats, Floats]:
-        """The sums of xx' and of reward times x, where a share of the unreported earn the default reward."""
-        silent = silence_share * (self.issued[arm] - self.reported[arm])
-        return self.reported[arm] + silent, self.rewards[arm] + (self._memory.silence or 0.0) * silent[0]
+    def outcomes(
+        self, arms: Ints, ridge: float | Floats, used: slice = slice(None)
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """For each arm, the factor of the sum of xx' and the sum of reward times x, over the used columns.
+
+        The share of the unreported decisions whose silence means something earns the default reward.
+        """
+        shares, silence = self._memory.evidence.silence_share, self._memory.silence or 0.0
+        for part in blocks(len(arms), self._cells_an_arm):
+            some = arms[part]
+            grams, reported = self.issued[some], self.reported[some]
+            grams -= reported
+            grams *= shares[some, None, None]
+            targets = self.rewards[some] + silence * grams[:, 0]
+            grams += reported
+            yield from zip(factors(grams[:, used, used], ridge), targets[:, used], strict=True)
+
+    def decisions(self, arms: Ints, ridge: float, used: slice) -> Iterator[Floats]:
+        """For each arm, the factor of the sum of xx' over all its decisions."""
+        for part in blocks(len(arms), self._cells_an_arm):
+            yield from factors(self.issued[arms[part], used, used], ridge)
 
     def take_counts_from_evidence(self) -> None:
         """Lets the intercept count the decisions made before these sums began, as if they had no features."""

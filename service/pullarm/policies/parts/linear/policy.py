@@ -9,9 +9,10 @@ from pullarm.policies.base import MAX_LIVE_ARMS, Policy
 from pullarm.policies.features.packing import Features, vector_length
 from pullarm.policies.inputs import Floats, Issued, Outcomes, Query
 from pullarm.policies.memory import Memory
-from pullarm.policies.parts.linear.choice import Rule, allocate, once_for_all_slots
+from pullarm.policies.parts.linear.choice import Rule, allocate
 from pullarm.policies.parts.linear.design import MODEL_CELLS, Design
 from pullarm.policies.parts.linear.ridge import Ridge
+from pullarm.policies.parts.reuse import once_for_all_slots
 
 _SOLVER = "linear.solver"
 LARGEST_NUMBER = 2**23

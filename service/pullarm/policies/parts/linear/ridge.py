@@ -51,8 +51,8 @@ class Ridge:
         served = self._differ(evidence.issued, self._solved_at[2]) | (taught & self._coarse)
         if not (taught | served).any():
             return
-        self._solve_weights(taught.nonzero()[0].tolist())
-        self._solve_whiteners(served.nonzero()[0].tolist())
+        self._solve_weights(taught.nonzero()[0])
+        self._solve_whiteners(served.nonzero()[0])
         np.copyto(self._solved_at, [reports, evidence.count, evidence.issued], where=[taught, taught, served])
         if self._shared:
             common = solve(self._common_factor(self._leaning[0]), self._own_weights.sum(axis=0))
@@ -85,19 +85,17 @@ class Ridge:
             result[:, part] = np.vecdot(white, white).T
         return result
 
-    def _solve_weights(self, arms: list[int]) -> None:
-        moments, shares, used = self._design.moments, self._memory.evidence.silence_share, self._used
-        for arm in arms:
-            gram, targets = moments.outcomes(arm, shares[arm])
-            lower = factor(gram[used, used], self._ridge)
-            self._own_weights[arm] = solve(lower, targets[used])
+    def _solve_weights(self, arms: Ints) -> None:
+        problems = self._design.moments.outcomes(arms, self._ridge, self._used)
+        for arm, (lower, targets) in zip(arms.tolist(), problems, strict=True):
+            self._own_weights[arm] = solve(lower, targets)
             if self._shared:
                 self._leaning[0, arm] = self._ridge * inverse(lower)
 
-    def _solve_whiteners(self, arms: list[int]) -> None:
-        issued = self._design.moments.issued[:, self._used, self._used]
-        for arm in arms:
-            root = self._whiteners[arm] = whitener(factor(issued[arm], self._ridge))
+    def _solve_whiteners(self, arms: Ints) -> None:
+        lowers = self._design.moments.decisions(arms, self._ridge, self._used)
+        for arm, lower in zip(arms.tolist(), lowers, strict=True):
+            root = self._whiteners[arm] = whitener(lower)
             if self._shared:
                 self._leaning[1, arm] = self._ridge * root @ root.T
 

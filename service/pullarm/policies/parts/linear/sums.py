@@ -12,24 +12,22 @@ from pullarm.policies.inputs import Floats, Ints
 from pullarm.policies.memory import Memory
 
 _CELLS_AT_ONCE = 1 << 18
-_JITTER = 1e-13
+_JITTER, _MOST_JITTER = 1e-13, 0.01
 _WIDE = 128
 
 
 def add_products(sums: Floats, arms: Ints, weights: Floats, x: NDArray[Any]) -> None:
     """Adds each row's weighted outer product to its arm's matrix."""
     order = np.argsort(arms, kind="stable")
-    arms, weights = arms[order], weights[order, None]
-    start, x = 0, x[order]
-    for arm, count in Counter(arms.tolist()).items():
-        end = start + count
-        total, rows = sums[arm], x[start:end]
+    end, x = 0, x[order]
+    weighted = x * weights[order, None]
+    for arm, count in Counter(arms[order].tolist()).items():
+        start, end = end, end + count
+        total, rows, scaled = sums[arm], x[start:end], weighted[start:end]
         if (used := _few_columns(rows)) is None:
-            total += np.dot((rows * weights[start:end]).T, rows)
+            total += np.dot(scaled.T, rows)
         else:
-            rows = rows[:, used]
-            total[used[:, None], used] += np.dot((rows * weights[start:end]).T, rows)
-        start = end
+            total[used[:, None], used] += np.dot(scaled[:, used].T, rows[:, used])
 
 
 def move(memory: Memory, name: str, sources: Ints, *axes: int, fill: NDArray[Any] | float = 0.0) -> None:
@@ -47,20 +45,26 @@ def move(memory: Memory, name: str, sources: Ints, *axes: int, fill: NDArray[Any
     memory.replace(name, array)
 
 
-def factor(gram: Floats, ridge: float | Floats) -> Floats:
-    """The lower Cholesky factor of gram + ridge I.
+def factors(grams: Floats, ridge: float | Floats, jitter: float = _JITTER) -> Iterator[Floats]:
+    """The lower Cholesky factor of each gram + ridge I.
 
     Rounding can outweigh the ridge when columns are large and collinear; the diagonal then grows to match.
     """
-    jitter = _JITTER
-    while jitter < 1:
-        matrix = gram.copy()
-        matrix.ravel()[:: len(gram) + 1] = gram.diagonal() * (1 + jitter) + ridge
+    matrices = grams.copy()
+    diagonals = np.einsum("aii->ai", matrices)
+    diagonals += jitter * diagonals + ridge
+    for gram, matrix in zip(grams, matrices, strict=True):
         lower, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
         if not failed:
-            return np.asarray(lower)
-        jitter *= 100
-    return np.diag(np.sqrt(np.abs(gram.diagonal()) + ridge))
+            yield lower
+        elif jitter < _MOST_JITTER:
+            yield from factors(gram[None], ridge, 100 * jitter)
+        else:
+            yield np.diag(np.sqrt(np.abs(gram.diagonal()) + ridge))
+
+
+def factor(gram: Floats, ridge: float | Floats) -> Floats:
+    return next(factors(gram[None], ridge))
 
 
 def solve(lower: Floats, targets: Floats) -> Floats:

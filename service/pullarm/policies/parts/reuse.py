@@ -1,0 +1,36 @@
+"""Reuses the answer to the last query, since most queries between two folds are alike."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numpy as np
+
+from pullarm.policies.inputs import Floats, Query
+from pullarm.policies.memory import Memory
+
+T = TypeVar("T")
+
+
+def remembered(memory: Memory, query: Query, chances: Callable[[Floats], Floats]) -> Floats:
+    """Calls `chances` with each column's decisions, unless the last query since a fold was much the same.
+
+    Decisions that the evidence lacks, this batch's even share among them, count once they double an arm's.
+    """
+    issued, unfolded = memory.evidence.issued[query.arms] + 1, query.in_flight
+    if max(query.repeats.tolist()) > 1:
+        unfolded = unfolded + np.maximum(query.repeats - 1, 0) / query.eligible.sum(axis=1) @ query.eligible
+    _, doublings = np.frexp((issued + unfolded) / issued)
+    key = [array.tobytes() for array in (query.arms, query.values, query.eligible, doublings)]
+    last: list[tuple[list[bytes], Floats]] = memory.derived("last chances", list)
+    if not last or last[0][0] != key:
+        last[:] = [(key, chances(np.ldexp(issued, doublings - 1) - 1))]
+    return last[0][1]
+
+
+def once_for_all_slots(memory: Memory, query: Query, score: Callable[[Query], T]) -> T:
+    """Each slot of a request asks about the same contexts and arms, so the last answer is kept."""
+    last: list[object] = memory.derived("last scores", lambda: [None, None])
+    question = (score, query.arms.tobytes(), list(query.contexts), list(query.arm_features))
+    if last[0] != question:
+        last[:] = question, score(query)
+    return cast(T, last[1])
