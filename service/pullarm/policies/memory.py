@@ -1,5 +1,6 @@
 """Named arrays that grow with the arms, fade with the half-life and go into checkpoints."""
 
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar, cast
 
@@ -49,7 +50,7 @@ class Arrays:
     ) -> NDArray[Any]:
         """An array of at least `shape`. One that was smaller is padded with zeros at the end of each axis."""
         old = self._arrays.get(name)
-        if old is not None and (old.shape == shape or all(map(int.__ge__, old.shape, map(int, shape)))):
+        if old is not None and (old.shape == shape or all(map(operator.ge, old.shape, shape))):
             return old
         new = np.zeros(shape if old is None else tuple(map(max, old.shape, shape)), dtype)
         if old is not None:

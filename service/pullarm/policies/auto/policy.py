@@ -41,5 +41,6 @@ def _needs_model(memory: Memory, query: Query) -> bool:
     """Once features steer much of the traffic, an arm's overall mean says little even of bare requests."""
     if not Model.has_begun(memory):
         return False
-    steered = memory.shared(_STEERED, fades=True) > _MUCH * memory.evidence.issued.sum()
-    return bool(steered) or any(query.contexts) or any(query.arm_features)
+    if any(query.contexts) or any(query.arm_features):
+        return True
+    return bool(memory.shared(_STEERED, fades=True) > _MUCH * memory.evidence.issued.sum())

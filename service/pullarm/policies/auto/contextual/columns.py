@@ -122,7 +122,7 @@ class Columns:
 
 
 def _bend(numbers: Singles) -> Singles:
-    return np.sqrt(numbers * numbers + 0.25) - 1
+    return np.sqrt(numbers * numbers + 0.25) - 1 if numbers.size else numbers
 
 
 def _normals(key: str) -> Floats:

@@ -62,6 +62,11 @@ class Model:
         plausible = memory.derived("auto.exclusive", lambda: exclusivity.is_plausible(memory))
         return self._examples if plausible else None
 
+    @property
+    def _trust(self) -> float:
+        """The classifier's part in the scores, between two folds."""
+        return self._memory.derived("auto.trust", lambda: self._audit.trust if self._classifier else 0.0)
+
     def expected(self, query: Query) -> Floats:
         return self._scores(query, explore=False)[0]
 
@@ -69,17 +74,22 @@ class Model:
         means, variances, novelty = once_for_all_slots(self._memory, query, self._scores)
         bonuses = _bonuses(variances, query.eligible)
         if novelty is not None:
-            bonuses += self._audit.trust * (_NOVELTY * novelty - bonuses)
-        evidence, regression, arms = self._memory.evidence, self._regression, query.arms
+            bonuses += self._trust * (_NOVELTY * novelty - bonuses)
+        taught, pending, known, floor = self._memory.derived("auto.progress", self._progress)
+        arms = query.arms
+        waiting = replace(query, in_flight=np.maximum(pending[arms] + taught * query.in_flight, 0.0))
+        chances = allocate(_soft_best, waiting, query.worth(means), bonuses * query.values, known[arms])
+        return (1 - floor) * chances + floor * normalised(query.eligible)
+
+    def _progress(self) -> tuple[float, Floats, Floats, float]:
+        """The share of decisions that teach; each arm's outcomes to come, and known; the even share."""
+        evidence, regression = self._memory.evidence, self._regression
         # Where silence is ignored, only the usual share of decisions will ever teach anything.
         taught = 1.0 if self._memory.silence is not None else evidence.reported_share
-        pending = np.maximum(taught * (evidence.issued[arms] + query.in_flight) - evidence.count[arms], 0.0)
-        known = regression.counts[arms] + regression.prior_count
-        scores, bonuses = query.worth(means), bonuses * query.values
-        chances = allocate(_soft_best, replace(query, in_flight=pending), scores, bonuses, known)
         mean = max((evidence.total.sum() + 1) / (evidence.count.sum() + 1), 0.02)
-        floor = _FLOOR / mean / np.sqrt(evidence.issued.sum() + 1)
-        return np.asarray((1 - floor) * chances + floor * normalised(query.eligible))
+        floor = float(_FLOOR / mean / np.sqrt(evidence.issued.sum() + 1))
+        pending = taught * evidence.issued - evidence.count
+        return taught, pending, regression.counts + regression.prior_count, floor
 
     def _scores(self, query: Query, explore: bool = True) -> tuple[Floats, Floats, Singles | None]:
         """Means, the regression's variances, and the classifier's novelty where it is trusted."""
@@ -93,8 +103,8 @@ class Model:
             means[rows] = x @ weights.T if own is None else np.einsum("crd,cd->rc", x, weights)
             if explore:
                 variances[rows] = regression.variances(arms, x)
-        if self._classifier and (trust := self._audit.trust):
-            guesses, novelty = self._classifier.predict(context, novelty=explore)
+        if (trust := self._trust) and self._examples:
+            guesses, novelty = self._examples.predict(context, novelty=explore)
             means += trust * (guesses[:, arms] - means)
             return means, variances, novelty[:, arms]
         return means, variances, None
@@ -184,6 +194,6 @@ def _bonuses(variances: Floats, eligible: Bools) -> Floats:
 def _soft_best(scores: Floats, bonuses: Floats) -> Floats:
     """Shares a row among the bounds that are near the highest, by the measure of that one's bonus."""
     bounds = scores + bonuses
-    rows, best = np.arange(len(bounds)), bounds.argmax(axis=1)
-    gaps = (bounds - bounds[rows, best][:, None]) / (_SOFTNESS * bonuses[rows, best] + 1e-150)[:, None]
+    best = np.arange(len(bounds)), bounds.argmax(axis=1), None
+    gaps = (bounds - bounds[best]) / (_SOFTNESS * bonuses[best] + 1e-150)
     return normalised(np.exp(np.maximum(gaps, -700.0)) * (gaps > -np.inf))
