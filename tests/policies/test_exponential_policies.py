@@ -118,6 +118,13 @@ def test_exp4_in_a_batch_of_different_experts_and_arms_equals_the_textbook_loop(
             gains += advised * reward / ticket.probability
 
 
+def test_exp4_credits_a_default_reward_at_once():
+    bandit = LocalBandit({"type": "exp4", "gamma": 0.2, "eta": 0.5}, 2, default_reward=0.5)
+    advice = {"left": [1.0, 0], "right": [0, 1.0]}
+    (ticket,) = bandit.choose(advice=advice)
+    assert bandit.probabilities(advice=advice)[ticket.arm] == pytest.approx(0.8 * softmax([0.5, 0])[0] + 0.1)
+
+
 def test_exp4_nears_the_best_expert_though_no_arm_is_best():
     rounds, arms, experts = 2000, 3, 16
     bandit, rng, lost = LocalBandit("exp4", arms, default_reward=0), np.random.default_rng(0), 0

@@ -18,6 +18,7 @@ class Columns:
     """Decisions, gathered as plain lists because most entries in a log are small."""
 
     policy: Policy
+    with_offers: bool
     arms: list[str] = field(default_factory=list)
     probabilities: list[float] = field(default_factory=list)
     times: list[int] = field(default_factory=list)
@@ -42,7 +43,7 @@ class Columns:
                 ]
             else:
                 self.arm_features += [NO_FEATURES] * count
-        if self.policy.learns_from_offers:
+        if self.with_offers:
             one_row = {distribution: row for row, distribution in enumerate(batch.distribution)}
             offers = {distribution: batch.offer(row) for distribution, row in one_row.items()}
             self.offers += [offers[distribution] for distribution in batch.distribution]
@@ -56,11 +57,11 @@ class Columns:
         if self.policy.contextual:
             self.contexts += [report.context for report in reports]
             self.arm_features += [report.arm_features for report in reports]
-        if self.policy.learns_from_offers:
+        if self.with_offers:
             self.offers += [report.offer for report in reports]
 
     def offer_matrices(self, roster: Roster, low: float, span: float) -> Offers | None:
-        if not self.policy.learns_from_offers:
+        if not self.with_offers:
             return None
         # Imported history knows only its chosen arm, so the others are taken to have shared the rest evenly.
         by_row = [

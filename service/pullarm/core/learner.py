@@ -75,7 +75,8 @@ class Learner:
     def fold(self, events: Sequence[Logged], now: int) -> None:
         """Learns from events in the log's order, and moves the clock to `now`. None is after `now`."""
         policy = self.definition.policy
-        issued, rewarded = Columns(policy), Columns(policy)
+        issued = Columns(policy, policy.reads_issued_offers(self.memory))
+        rewarded = Columns(policy, policy.learns_from_offers)
         reports, delays = self._sort_out(events, issued, rewarded)
         self._advance(now)
         decisions, slots = self._batch(issued)
@@ -143,7 +144,7 @@ class Learner:
         exposed: list[Report] = []
         delays: list[int] = []
         silence = self.definition.silence
-        with_offer = self.definition.policy.learns_from_offers
+        with_offer = issued.with_offers
         for time, event in events:
             if isinstance(event, Decisions):
                 self.roster.note(time, event)

@@ -42,6 +42,10 @@ class Policy(BaseModel):
     def fold(self, memory: Memory, issued: Issued, outcomes: Outcomes) -> None:
         """Learns what the evidence does not hold. The evidence already includes both, which may be empty."""
 
+    def reads_issued_offers(self, memory: Memory) -> bool:
+        """Whether `fold` needs `offers` for decisions too, and not only for rewards. They cost the most."""
+        return self.learns_from_offers
+
     def expected(self, memory: Memory, query: Query) -> Floats:
         """The best guess at each column's scaled reward, for each row. Regret is judged by it."""
         evidence = memory.evidence

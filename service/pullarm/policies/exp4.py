@@ -32,9 +32,12 @@ class Exp4(Policy):
     needs_advice: ClassVar[bool] = True
     refuses: ClassVar[frozenset[str]] = frozenset({"value"})
 
+    def reads_issued_offers(self, memory: Memory) -> bool:
+        return bool(memory.silence)
+
     def fold(self, memory: Memory, issued: Issued, outcomes: Outcomes) -> None:
         experts = Experts(memory)
-        for events in filter(len, (issued, outcomes)):
+        for events in filter(len, (issued, outcomes) if memory.silence else (outcomes,)):
             offers = offers_of(events)
             earned = weighted_rewards(memory, events)
             for panel in panels(offers.advice, offers.eligible, earned.nonzero()[0].tolist()):

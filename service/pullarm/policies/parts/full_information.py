@@ -7,6 +7,7 @@ import numpy as np
 
 from pullarm.policies.base import Policy
 from pullarm.policies.inputs import Floats, Ints, Issued, Outcomes
+from pullarm.policies.memory import Memory
 from pullarm.policies.parts.exponential import offers_of, same_offers
 
 
@@ -25,6 +26,9 @@ class FullInformationPolicy(Policy):
     learns_from_offers: ClassVar[bool] = True
     full_information: ClassVar[bool] = True
     refuses: ClassVar[frozenset[str]] = frozenset({"arms", "open_arms", "value", "count", "aggregation"})
+
+    def reads_issued_offers(self, memory: Memory) -> bool:
+        return False
 
 
 def discounted_rewards(outcomes: Issued) -> Floats:
