@@ -1,6 +1,5 @@
 """Runs the code in the guides and in the clients' pages."""
 
-import re
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -11,7 +10,8 @@ from typer.testing import CliRunner
 
 from pullarm.cli.main import app
 from pullarm_client import Client
-from tests.support.node import ROOT, node_app, run
+from tests.support.node import node_app, run
+from tests.support.pages import blocks
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +23,7 @@ def environment(service, monkeypatch):
 
 
 def code(page, language):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
-    return "\n".join(blocks)
+    return "\n".join(blocks(f"docs/{page}", language))
 
 
 def run_python(page):

@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 from tests.support.logs import run
+from tests.support.pages import blocks
 from tests.support.redis_servers import wait_until
 from tests.support.service import clean_environment
-
-GUIDE = Path(__file__).parents[2] / "docs" / "ab-testing.md"
 
 
 def report(service, bandit, **options):
@@ -151,7 +150,7 @@ def test_the_command_says_what_is_known_and_what_is_not(sqlite_service):
 
 
 def test_the_guide_runs_from_creation_to_shipping(sqlite_service):
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL))
+    script = "\n".join(blocks("docs/ab-testing.md", "sh"))
     variables = clean_environment(PULLARM_URL=sqlite_service.url, PULLARM_KEY=sqlite_service.key)
     variables["PATH"] = f"{Path(sys.executable).parent}:{variables['PATH']}"
     done = subprocess.run(["bash", "-ec", script], env=variables, capture_output=True, text=True, check=False)

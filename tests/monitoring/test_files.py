@@ -2,15 +2,14 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from deploy.grafana import build
+from tests.support.pages import ROOT
 from tests.support.programs import require
 
-ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "deploy/prometheus"
 MANUAL = ROOT / "docs/monitoring.md"
 

@@ -8,12 +8,9 @@ import sys
 import pytest
 
 from tests.support.node import ROOT, run
+from tests.support.pages import blocks
 from tests.support.programs import require
 from tests.support.service import Service
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
 def test_the_curl_lines_create_choose_and_reward(tmp_path):

@@ -6,9 +6,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from tests.support.pages import ROOT
 from tests.support.programs import require
 
-ROOT = Path(__file__).parents[2]
 CLIENT = ROOT / "clients/typescript"
 _folder = cache(lambda: tempfile.TemporaryDirectory(prefix="pullarm-node-"))
 

@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -30,11 +31,17 @@ def pack(features: Sequence[float] | dict[str, Any] | None) -> Features:
             return _NAMED + msgspec.msgpack.encode(features)
         except OverflowError:
             raise ValueError("an integer does not fit 64 bits; send an id as a string") from None
-    _check_count(len(features))
-    if not math.hypot(*features) <= MAX_MAGNITUDE:
-        for number in features:
+    numbers = tuple(features)  # Calls take a tuple's items without a copy.
+    if not math.hypot(*numbers) <= MAX_MAGNITUDE:
+        for number in numbers:
             _check_number(number)
-    return _VECTOR + struct.pack(f"<{len(features)}f", *features)
+    return _VECTOR + _vector_packer(len(numbers))(*numbers)
+
+
+@cache
+def _vector_packer(length: int) -> Callable[..., bytes]:
+    _check_count(length)
+    return struct.Struct(f"<{length}f").pack
 
 
 def unpack(features: Features) -> list[float] | dict[str, Any] | None:

@@ -116,12 +116,12 @@ class Model:
         regression, audit = self._regression, self._audit
         if len(issued):
             _, context, x = self._encode(issued)
-            regression.moments.issue(issued, x.astype(np.float64))
+            regression.moments.issue(issued, x)
             if self._memory.silence is not None:
                 self._predict(issued, context, x)
         if len(outcomes):
             readings, context, x = self._encode(outcomes)
-            regression.moments.report(outcomes, x.astype(np.float64))
+            regression.moments.report(outcomes, x)
             if self._memory.silence is None:
                 self._predict(outcomes, context, x)
             if self._examples and self._examples.has_room:
