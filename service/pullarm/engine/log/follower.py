@@ -19,6 +19,7 @@ _STALE_SECONDS = 0.09
 _MAX_BUSY_SHARE = 1 / 4
 _EAGER_BUSY_SHARE = 1 / 10
 _CREDIT_A_REWARD = 1e-4
+_MANY_ENTRIES = 64
 _FAR_BEHIND = 500
 _MAX_WAITING_DECISIONS = 20
 _MAX_WAIT_MS = 3_000
@@ -55,6 +56,9 @@ class Follower:
         """An eager caller also gets this worker's own rewards at once, while that costs little."""
         now = time.monotonic()
         if now >= self._stale_at:
+            return True
+        # Choices wait for a fold, so a long log is taken in short pieces.
+        if now >= self._eager_at and self._journal.furthest.seq - self.model.position.seq > _MANY_ENTRIES:
             return True
         return (
             eager
