@@ -21,16 +21,17 @@ class Batch(Shape, Generic[Item]):
 async def read_body(receive: Receive, declared: bytes | None) -> bytes:
     if declared is not None and int(declared) > MAX_BODY_BYTES:
         raise _too_large()
-    chunks, size, more = [], 0, True
-    while more:
+    body = bytearray()
+    while True:
         message = await receive()
         if message["type"] != "http.request":
             raise invalid("the connection closed before the body ended")
-        chunks.append(message["body"])
-        size, more = size + len(message["body"]), message["more_body"]
-        if size > MAX_BODY_BYTES:
+        chunk: bytes = message.get("body", b"")
+        if len(body) + len(chunk) > MAX_BODY_BYTES:
             raise _too_large()
-    return b"".join(chunks)
+        if not message.get("more_body"):
+            return bytes(body + chunk) if body else chunk
+        body += chunk
 
 
 def _too_large() -> Problem:
