@@ -16,6 +16,7 @@ from pullarm.policies.parts.shares import normalised
 
 _EVEN_SHARE = 0.02
 _DECISIVE = 1e100
+"""Stands in for an infinite strength, which cannot be taken from itself."""
 _FOCUS = 4.0
 """How sharply traffic leaves a rival as the evidence against it grows."""
 

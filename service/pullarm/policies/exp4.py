@@ -37,7 +37,7 @@ class Exp4(Policy):
 
     def fold(self, memory: Memory, issued: Issued, outcomes: Outcomes) -> None:
         experts = Experts(memory)
-        for events in filter(len, (issued, outcomes) if memory.silence else (outcomes,)):
+        for events in filter(len, (issued, outcomes) if self.reads_issued_offers(memory) else (outcomes,)):
             offers = offers_of(events)
             earned = weighted_rewards(memory, events)
             for panel in panels(offers.advice, offers.eligible, earned.nonzero()[0].tolist()):

@@ -41,7 +41,7 @@ class Evidence:
         return np.clip(self.squares / np.maximum(self.count, 1e-12) - self.mean**2, 0.0, 0.25)
 
     @property
-    def reported_share(self) -> float:
+    def outcome_share(self) -> float:
         """Of all decisions, the share that has become outcomes."""
         return float((self.count.sum() + 1) / (self.issued.sum() + 1))
 

@@ -85,7 +85,7 @@ class Model:
         """The share of decisions that teach; each arm's outcomes to come, and known; the even share."""
         evidence, regression = self._memory.evidence, self._regression
         # Where silence is ignored, only the usual share of decisions will ever teach anything.
-        taught = 1.0 if self._memory.silence is not None else evidence.reported_share
+        taught = 1.0 if self._memory.silence is not None else evidence.outcome_share
         mean = max((evidence.total.sum() + 1) / (evidence.count.sum() + 1), 0.02)
         floor = float(_FLOOR / mean / np.sqrt(evidence.issued.sum() + 1))
         pending = taught * evidence.issued - evidence.count

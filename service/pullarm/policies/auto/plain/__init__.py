@@ -21,7 +21,7 @@ def probabilities(memory: Memory, query: Query) -> Floats:
         evidence = memory.evidence
         if memory.silence is None:
             # Only the share of decisions that tends to be reported is still to come.
-            issued = issued * evidence.reported_share
+            issued = issued * evidence.outcome_share
         pending = np.maximum(issued - evidence.count[query.arms], 0.0)
         shares = chances(belief(memory).of(query.arms), query, _current(memory).count[query.arms], pending)
         if doubted := memory.derived("plain.doubt", lambda: doubt(memory)):

@@ -67,9 +67,8 @@ class Comparison:
         among = replace(self, moments=self.moments[arms], slots=self.slots[arms])
         columns, leaders = np.arange(len(arms)), guesses
         leads: dict[int, Floats] = {}
-        for changes in range(
-            _LEAD_CHANGES + 1
-        ):  # Pairs weigh different periods, so leads can run in a circle.
+        # Pairs weigh different periods, so leads can run in a circle.
+        for changes in range(_LEAD_CHANGES + 1):
             if new := sorted(set(leaders.tolist()) - leads.keys()):
                 contrast = among.contrast(np.repeat(new, len(arms)), np.tile(columns, len(new)), values)
                 leads.update(zip(new, contrast.strength.reshape(len(new), -1), strict=True))
