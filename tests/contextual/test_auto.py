@@ -211,6 +211,24 @@ def test_the_fit_finds_the_mode_of_the_posterior(rivals):
     assert loss(np.vstack([term.weights for term in terms])) == pytest.approx(best.fun, abs=0.5)
 
 
+def test_an_arm_stays_uncertain_for_visitors_who_never_had_it():
+    """Both arms have had every kind of visitor but one, so axes that they share cannot tell which."""
+    rng, arms = np.random.default_rng(0), np.arange(2).repeat(900)
+    kinds = np.column_stack([np.ones(4), np.eye(4)]).astype(np.float32)
+    x, priors = kinds[arms + rng.integers(3, size=1800)], np.full((3, 5), 0.5)
+    blank = dict.fromkeys(field.name for field in dataclasses.fields(Observations))
+    known = {"served": np.arange(2), "arms": arms, "exposures": np.ones(1800), "dispersion": 1.0}
+    seen = Observations(**blank | known | {"rewards": 1.0 * (rng.random(1800) < 0.2)})
+    likelihood = Likelihood(seen, x, rivals=False)
+    terms = likelihood.posterior([np.zeros((height, 5), np.float32) for height in (1, 2)], priors)
+    rates, _ = likelihood.leverages(terms)
+    axes, spreads = likelihood.uncertainty(terms, rates)
+    for arm in (0, 1):
+        rows, curvatures = x[arms == arm], (rates * (1 - rates))[arms == arm]
+        covariance = np.linalg.inv(rows.T * curvatures @ rows + np.eye(5) / 0.5)
+        assert (kinds @ axes) ** 2 @ spreads[arm] == pytest.approx(np.diag(kinds @ covariance @ kinds.T), 1e-3)
+
+
 @pytest.mark.parametrize(("limit", "default"), [(1e6, 0), (1e9, 0), (1e9, "ignore")])
 def test_rewards_that_are_tiny_beside_their_range_are_learned(limit, default):
     bandit, rng = (

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 BUSY = 0.5
 """A worker that uses more of a core than this has no time to spare."""
-MIN_PERIOD, MAX_PERIOD = 0.5, 15.0
-"""Gauges are never scraped more often than the first, and Prometheus's usual interval is the second."""
+MIN_PERIOD, MAX_PERIOD = 0.5, 30.0
+"""Gauges are never scraped more often than the first. The second is half of Prometheus's default interval."""
 _SHARE_WHEN_BUSY, _SHARE_WHEN_IDLE = 0.02, 0.9
 """Of a core, for the fixed costs of news."""
 _MAINTENANCE_SHARE = 1 / 3

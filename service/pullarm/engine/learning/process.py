@@ -6,6 +6,7 @@ The two exchange pickled messages over a socket pair that no other process has. 
 import asyncio
 import itertools
 import logging
+import os
 import pickle
 import socket
 import sys
@@ -98,7 +99,9 @@ class LearnerProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             command = sys.executable, "-P", "-m", "pullarm.engine.learning", str(theirs.fileno())
-            child = await asyncio.create_subprocess_exec(*command, pass_fds=[theirs.fileno()])
+            # Otherwise glibc lets each thread keep the memory of the largest fit that it has run.
+            variables = {"MALLOC_ARENA_MAX": "1", **os.environ}
+            child = await asyncio.create_subprocess_exec(*command, pass_fds=[theirs.fileno()], env=variables)
         channel = await Channel.of(ours)
         # The store's address may hold a password, which a command line would show to everyone.
         channel.send(*self._store_settings)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from math import inf
 from time import monotonic, process_time
 from typing import TypeVar
 
@@ -28,6 +29,8 @@ from pullarm.store.protocols import Store
 T = TypeVar("T")
 _LARGE_BYTES = 2**22
 _MAX_FOLD_BYTES = 2**22
+_OBJECT_BYTES, _GROWTH_WHEN_LOADED = 30_000, 3
+"""Loaded projections take about the first, plus the second times their checkpoint."""
 
 
 class Runner:
@@ -48,6 +51,8 @@ class Runner:
         self.keeper, self.eraser = LogKeeper(), Eraser()
         self.rebuild: Rebuild | None = None
         self.used_at = self.saved_at = 0.0
+        self.seconds_unused = inf
+        """Before the last work began."""
         self.saved_bytes = self.nbytes = self.events = 0
         self.has_budgets = self.is_erasing = False
         self.found_entries = False
@@ -67,8 +72,19 @@ class Runner:
             return await work()
 
         async with self.lock:
-            self.used_at = monotonic()
+            self.seconds_unused, self.used_at = monotonic() - self.used_at, monotonic()
             return await self._loader.run(caught_up)
+
+    @property
+    def footprint(self) -> int:
+        """About how much memory `unload` would free."""
+        return _OBJECT_BYTES + _GROWTH_WHEN_LOADED * self.saved_bytes if self._journal else 0
+
+    def unload(self) -> None:
+        """Lets go of the projections, if the next work can quickly load them as they are."""
+        if self._journal and self.is_saved and not (self.lock.locked() or self.rebuild or self.offload.always):
+            self._journal = None
+            del self.projections
 
     async def change(self, kind: str, work: Callable[[], T]) -> T:
         """Changes the projections. Half a change cannot be undone, so a failure loads them anew."""

@@ -6,6 +6,8 @@ from pullarm.store.protocols import Store
 _MAX_RUNNERS, _MAX_BYTES = 1_500, 2**28
 _IDLE_SECONDS, _IDLE_SECONDS_IF_EMPTY = 60, 2
 """A bandit with no decision costs nothing to load, and there may be thousands of them."""
+_QUIET_SECONDS, _ROOM_FOR_QUIET = 3.0, 2**24
+"""Bandits whose visits are further apart than the first stay loaded only while all fit in the second."""
 
 
 class Runners:
@@ -24,6 +26,14 @@ class Runners:
 
     def drop(self, name: str) -> None:
         self._by_name.pop(name, None)
+
+    def rest(self, runner: Runner) -> None:
+        """After a visit. Quiet bandits are visited in turn, so the one just visited is the last needed again."""
+        if runner.seconds_unused > _QUIET_SECONDS:
+            sizes = [size for each in self._by_name.values() if (size := each.footprint)]
+            # A load costs about the same whatever the size, so the smaller ones stay.
+            if sum(sizes) > _ROOM_FOR_QUIET and runner.footprint * len(sizes) >= sum(sizes):
+                runner.unload()
 
     def evict(self, now: float) -> None:
         """Drops those that were used longest ago, when there are too many or they are idle."""

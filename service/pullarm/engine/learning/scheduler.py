@@ -162,6 +162,7 @@ class Scheduler:
             await runner.run(lambda: self._learn(runner, visit.maintains))
             fixed = process_time() - started - (runner.seconds_on_rows - on_rows)
             agenda.charge(visit, monotonic(), _FOLD_SECONDS + min(max(fixed, 0), _SLOW_VISIT_SECONDS))
+            self._runners.rest(runner)
             rest = _REST_FOR_EACH_PUBLISH * runner.offload.seconds.get("publish", 0.0)
         except StoreUnavailable:
             agenda.add_deadline(visit, monotonic(), 0)

@@ -18,7 +18,7 @@ _MARKS_A_CALL = 5_000
 _CONTENTS_A_CALL = 250
 CONTENT_BYTES = 2**20
 """About the most new content that one append takes."""
-_RECENT_BYTES = 2**22
+_RECENT_BYTES, _OBJECT_BYTES = 2**22, 1_500
 RECENT_MS = 10_000
 """How long a worker trusts its own copy of an entry, which an erasure may have changed in the store."""
 
@@ -124,7 +124,7 @@ class Journal:
         if entry.draft is not None:
             self._encoder.stored(entry.draft, position.time)
         if type(event) is Decisions:
-            self._remember(Decoded(position, entry.nonce, event, len(append.payload) + 700), event.unit)
+            self._remember(Decoded(position, entry.nonce, event, len(append.payload) + _OBJECT_BYTES), event.unit)
 
     async def read(self, revision: str, after: int, max_bytes: int) -> tuple[list[Decoded], LogState]:
         entries, state = await self.store.read(self.view(revision), after, max_bytes)

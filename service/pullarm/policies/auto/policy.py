@@ -64,6 +64,8 @@ class Auto(Policy):
 
     def step_size(self, memory: Memory) -> int:
         """A step holds a few events, and grows with the data and the arms so that it costs little a row."""
+        if context.has_model(memory):
+            return round(context.longest_step(memory))
         decisions, scale = memory.notes.get("auto.decisions", 0), rewards.scale(memory)
         rows = max(
             _EVENTS_A_STEP / scale.events if scale else _MOST_ROWS,

@@ -109,7 +109,8 @@ class Encoder:
         table[:, : self.numeric] = np.nan
         if self.vector:
             self._read_vectors(rows, table, scaled=False)
-        self._read_named(rows, table, scaled=False)
+        if len(self.keys) > self.vector:
+            self._read_named(rows, table, scaled=False)
         return table
 
     def _read_vectors(self, rows: Sequence[Features], table: Floats, *, scaled: bool) -> None:

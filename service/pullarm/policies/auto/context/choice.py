@@ -15,10 +15,13 @@ from pullarm.policies.memory import Memory
 from pullarm.policies.parts.linear.choice import allocate
 from pullarm.policies.parts.shares import normalised
 
-_OPTIMISM, _SOFTNESS = 0.5, 0.025
+_OPTIMISM, _SOFTNESS = 0.35, 0.025
 """In deviations. Both are low, as varied contexts explore by themselves (Bastani and others 2021)."""
 _NEGLECT = 2.0
 """The squared bonus grows with the log of how far an arm lags in data, as in MOSS (Audibert 2009)."""
+_ASPIRATION, _RESTLESSNESS = 0.6, 2.2
+"""Where the best known arm earns under this share of a good rate, a better one is probably being missed. The
+bonus then grows with the shortfall, as in satisficing (Tamatsukuri and Takahashi 2019)."""
 _PRIOR_REWARDS = 1.0
 """An arm with no data is as well known as one with this many rewards."""
 _NOVELTY, _ONE_RIGHT_SOFTNESS = 0.6, 0.02
@@ -39,11 +42,12 @@ def publish(memory: Memory, serving: Memory, scale: rewards.Scale) -> None:
     counts, outcomes = memory["auto.counts"].T
     fitted = np.append(counts, 0.0) + _PRIOR_REWARDS * model["dispersion"] / mean
     known = fitted + np.append(np.maximum(taught * evidence.issued - outcomes, 0.0), 0.0)
-    optimism = np.sqrt(1 + _NEGLECT * np.log(np.maximum(counts.sum() / arms / known, 1.0)))
-    bonuses = (
-        np.minimum(_NOVELTY * optimism, _MOST_NOVELTY) if predictor.fit.one_right else _OPTIMISM * optimism
-    )
-    bonuses *= np.sqrt(fitted / known)
+    bonuses = np.sqrt(fitted / known)
+    if predictor.fit.one_right:
+        lags = np.maximum(counts.sum() / arms / known, 1.0)
+        bonuses *= np.minimum(_NOVELTY * np.sqrt(1 + _NEGLECT * np.log(lags)), _MOST_NOVELTY)
+    else:
+        bonuses *= _OPTIMISM
     serving.put("auto.by_arm", np.array([bonuses, known / taught]).T.copy())
 
     # The lift's variance comes from the rewards of the arms that are not chosen.
@@ -56,6 +60,7 @@ def publish(memory: Memory, serving: Memory, scale: rewards.Scale) -> None:
         model["span"],
         _ONE_RIGHT_SOFTNESS if predictor.fit.one_right else softness,
         floor + state_of(memory)["search"],
+        _ASPIRATION * model["good"],
     ]
 
 
@@ -68,7 +73,7 @@ class _Candidates:
 
     def __init__(self, serving: Memory, query: Query) -> None:
         self._predictor = predictor = Predictor.of(serving)
-        origin, span, softness, self._floor = serving.notes["auto.choice"]
+        origin, span, softness, self._floor, self._aspiration = serving.notes["auto.choice"]
         bonuses, self._known = serving["auto.by_arm"].take(query.arms, 0, mode="clip").T
         self._weights = predictor.weights(query.arms, query.arm_features).T
         self._spreads = predictor.fit.spreads[predictor.places(query.arms)].T
@@ -93,7 +98,11 @@ class _Candidates:
         else:
             log_odds, along = rates + fit.baseline(columns), columns.dot(fit.axes)
             rates = sigmoid(log_odds)
-            bonuses = sigmoid(log_odds + self._bonuses * np.sqrt((along * along).dot(self._spreads))) - rates
+            variances = (along * along).dot(self._spreads)
+            lags = variances / np.minimum.reduce(variances, 1, keepdims=True)
+            margins = self._bonuses * np.sqrt(variances * (1 + _NEGLECT * np.log(lags)))
+            shortfalls = np.maximum(self._aspiration - np.maximum.reduce(rates, 1, keepdims=True), 0)
+            bonuses = sigmoid(log_odds + margins) - rates + margins * (_RESTLESSNESS * shortfalls)
         return rates * self._values + self._offsets, bonuses * self._values
 
     def probabilities(self, query: Query) -> Floats:

@@ -25,6 +25,8 @@ _DAMPING = 0.75
 """A feature that counts for more gets steeper slopes. This power keeps that from running away."""
 _FIRST_ROUNDS = 3
 """With no fit to start from, the approximation and the prior take a few rounds to settle."""
+_GOOD = 0.8
+"""A good rate is more than the best arm earns from this share of visitors."""
 _SOME_ROWS = 1000
 """Enough to carry a fit over to new columns."""
 
@@ -89,12 +91,14 @@ def refit(memory: Memory, seen: Observations, described: Described | None) -> tu
         slopes = (np.bincount(places, slopes) / np.bincount(places))[places] ** _DAMPING
         learned["relevance"] = dict(zip(groups, (slopes / (slopes.mean() + 1e-300)).tolist(), strict=True))
     typical = basis.columns(seen.table[rng.choice(len(linear), 64, p=seen.weights / seen.weights.sum())])
+    typical_rates = fit.rates(typical, typical @ fit.weights[:-1].T)
     Predictor.store(memory, seen.served, basis, fit)
     memory.notes["auto.model"] = {
         "keys": sample.encoder.keys,
         "arm_keys": Encoder.of(memory, "auto.arm").keys,
         "mean": seen.mean,
-        "even": float(fit.rates(typical, typical @ fit.weights[:-1].T).mean()),
+        "even": float(typical_rates.mean()),
+        "good": float(np.quantile(typical_rates.max(axis=1), _GOOD)),
         "deviation": math.sqrt(leverages.sum() * seen.dispersion / (seen.exposures @ (rates * (1 - rates)))),
         "dispersion": seen.dispersion,
         "span": seen.span * seen.level,
@@ -129,16 +133,17 @@ def _fit_logistic(
         terms = likelihood.posterior(weights, prior.variances)
         weights, learned["variances"] = [term.weights for term in terms], prior.refitted(terms)
         prior = Prior(learned["variances"], groups)
-    own, (_, axes, spreads) = weights[OWN] @ change.T, terms[OWN]
+    own, (rates, leverages) = weights[OWN] @ change.T, likelihood.leverages(terms)
+    axes, spreads = likelihood.uncertainty(terms, rates)
     # A new arm is taken to be like those served lately, since older ones may have gone stale.
     fit = Fit(
         np.vstack([own, own[np.unique(seen.arms[seen.places >= len(x) - _SOME_ROWS])].mean(axis=0)]),
-        np.vstack([spreads, np.ones_like(spreads[0])]),
+        spreads,
         change @ axes,
         np.vstack([weights[COMMON] @ change.T, own if rivals else own[:0]]),
         described.projection @ weights[FEATURES] @ change.T if described else NOTHING,
     )
-    return fit, *likelihood.leverages(terms)
+    return fit, rates, leverages
 
 
 def _carried_over(

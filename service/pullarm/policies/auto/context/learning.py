@@ -29,7 +29,7 @@ _LONGEST_WAIT, _WAIT_AN_ARM, _FEW_ARMS = 8192, 12, 32
 """Outcomes between fits: at most, so that changes are seen, and at least, for each arm past the first few."""
 _NEWS = 3.0
 """An arm needs about so many rewards' worth of outcomes to be worth a fit of its own."""
-_BEGIN, _END, _PROVEN = 0.5, 0.0, 4.0
+_BEGIN, _END, _PROVEN = 1.0, 0.0, 4.0
 """The log odds that features matter at which fitting begins, at which it ends, and past which it never
 ends. Good choices earn alike in every context, so the odds may sink again although features matter."""
 _SCREENED_ROWS, _FITTED_ROWS, _ROWS_AN_ARM = 1500, 2500, 8

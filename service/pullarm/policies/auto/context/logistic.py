@@ -8,7 +8,7 @@ arm's share of it, as in a nested logit (McFadden 1978). Then one arm's gain is 
 reward teaches all arms, unless the evidence says that appetites vary.
 
 The uncertainty is Laplace's approximation. It is taken to be diagonal along axes that all arms share, so no
-arm needs a matrix of its own.
+arm needs a whole matrix of its own.
 """
 
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from pullarm.policies.auto.context.predictor import sigmoid, softmax
 
 COMMON, OWN, FEATURES = range(3)
 """The terms. Their weights have one row, a row for each arm, and a row for each component of arm features."""
+_OWN_AXES, _ALL_OWN_AXES = 16, 160
+"""The most for one arm, and for all together, since each costs time in every choice."""
 _STEPS = 15
 """A fit starts from the last one, so what these leave undone is not lost."""
 
@@ -80,6 +82,26 @@ class Likelihood:
         return rates.astype(np.float64), (self._exposures * rates * (1 - rates) * variances).astype(
             np.float64
         )
+
+    def uncertainty(self, terms: list[Term], rates: Floats) -> tuple[Singles, Singles]:
+        """Axes, and each arm's variances along them, with a last row for a new arm.
+
+        On shared axes, an arm that is well known for some visitors seems known for all, and is never tried
+        on the others. So in the directions that matter most, each arm has axes of its own. They come
+        from its own rows alone: what its rivals' rows suggest is no proof.
+        """
+        own = terms[OWN]
+        arms, width = own.spreads.shape
+        count = min(_OWN_AXES, _ALL_OWN_AXES // arms, width)
+        leading, spreads = own.axes[:, width - count :], np.vstack([own.spreads, np.ones(width, np.float32)])
+        if not count:
+            return own.axes, spreads
+        scaled = self._x @ leading * np.sqrt(self._exposures * rates * (1 - rates))[:, None]
+        information = np.array([rows.T @ rows for rows in np.split(scaled, self._seen.starts[1:])])
+        roots = np.linalg.inv(np.linalg.cholesky(information + np.eye(count)))
+        axes = np.hstack([own.axes, leading @ roots.reshape(arms * count, count).T])
+        spreads[:-1, width - count :] = 0.0
+        return axes, np.hstack([spreads, np.eye(arms + 1, arms).repeat(count, axis=1)])
 
     def _approximate(self, weights: list[Singles], priors: Floats) -> list[Term]:
         """Laplace's approximation around these weights."""

@@ -38,6 +38,8 @@ Rows = NDArray[np.void]
 
 _SILENT_FOR_EACH_REWARD = 6
 """So many controls for each case keep six sevenths of the information."""
+_ENOUGH_SILENT = 2500
+"""With more than this at a time, data is plentiful and a fit's time is what counts."""
 _KEPT_WHOLE = 500
 """So many of the first decisions cost too little to thin."""
 _MOST_COLUMNS, _MOST_CELLS = 256, 2_200_000
@@ -176,7 +178,8 @@ class Sample:
         needed = max(_SILENT_FOR_EACH_REWARD * state["earning"], _KEPT_WHOLE)
         if skim:
             needed = min(needed, 2 * _KEPT_WHOLE + state["earning"])
-        share = min(needed / max(state["decisions"], 1), 1.0)
+        most = max(_ENOUGH_SILENT, int(new.sum()) - len(silent))
+        share = min(needed / max(state["decisions"], 1), most / max(len(silent), 1), 1.0)
         weights[silent] *= (scattered(ordinals) < share) / share
         return np.flatnonzero((weights > 0) | (gains != 0))
 
