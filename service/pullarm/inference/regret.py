@@ -66,14 +66,12 @@ class Regret:
         stored = stored or StoredRegret(0.0, 0, 0, 0, [], [])
         self._settled, self._decisions = stored.settled, stored.decisions
         self._rewards, self._epoch = stored.rewards, stored.epoch
-        self._groups: dict[Key, _Group] = {
-            (
-                replace(action_set, features=tuple(stored.features[at] for at in features)),
-                context,
-                epoch,
-            ): group
-            for action_set, features, context, epoch, group in stored.groups
-        }
+        self._groups: dict[Key, _Group] = {}
+        # Most groups have the same action set, and one copy of it is enough.
+        known: dict[ActionSet, ActionSet] = {}
+        for bare, features, context, epoch, group in stored.groups:
+            whole = replace(bare, features=tuple(stored.features[at] for at in features)) if features else bare
+            self._groups[known.setdefault(whole, whole), context, epoch] = group
         self._size = sum(group.size for group in self._groups.values())
         self._earned = stored.earned
 

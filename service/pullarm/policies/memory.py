@@ -1,5 +1,6 @@
 """A policy's state: the evidence that every policy gets, and arrays of its own."""
 
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
@@ -47,6 +48,10 @@ class Memory(Arrays):
         if key not in self._derived:
             self._derived[key] = compute()
         return cast(T, self._derived[key])
+
+    def for_cache(self) -> "Memory":
+        """For what `cache` holds to refer back by. A cycle would keep large arrays until a full collection."""
+        return cast(Memory, weakref.proxy(self))
 
     def update(self, evidence: Evidence) -> None:
         self.evidence = evidence

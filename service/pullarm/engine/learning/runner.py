@@ -76,15 +76,22 @@ class Runner:
             return await self._loader.run(caught_up)
 
     @property
+    def is_loaded(self) -> bool:
+        return self._journal is not None
+
+    @property
     def footprint(self) -> int:
         """About how much memory `unload` would free."""
-        return _OBJECT_BYTES + _GROWTH_WHEN_LOADED * self.saved_bytes if self._journal else 0
+        return _OBJECT_BYTES + _GROWTH_WHEN_LOADED * self.saved_bytes
 
-    def unload(self) -> None:
-        """Lets go of the projections, if the next work can quickly load them as they are."""
-        if self._journal and self.is_saved and not (self.lock.locked() or self.rebuild or self.offload.always):
-            self._journal = None
-            del self.projections
+    async def unload(self) -> None:
+        """Lets go of the projections, unless the next work would be slow to get them back."""
+        if self.rebuild or self.offload.always:
+            return
+        if not self.is_saved:
+            await self.save()
+        self._journal = None
+        del self.projections
 
     async def change(self, kind: str, work: Callable[[], T]) -> T:
         """Changes the projections. Half a change cannot be undone, so a failure loads them anew."""

@@ -27,13 +27,13 @@ class Runners:
     def drop(self, name: str) -> None:
         self._by_name.pop(name, None)
 
-    def rest(self, runner: Runner) -> None:
-        """After a visit. Quiet bandits are visited in turn, so the one just visited is the last needed again."""
-        if runner.seconds_unused > _QUIET_SECONDS:
-            sizes = [size for each in self._by_name.values() if (size := each.footprint)]
-            # A load costs about the same whatever the size, so the smaller ones stay.
-            if sum(sizes) > _ROOM_FOR_QUIET and runner.footprint * len(sizes) >= sum(sizes):
-                runner.unload()
+    def is_surplus(self, runner: Runner) -> bool:
+        """Asked after a visit. Quiet bandits take turns, so the one just visited is the last needed again."""
+        if runner.seconds_unused <= _QUIET_SECONDS:
+            return False
+        sizes = [each.footprint for each in self._by_name.values() if each.is_loaded]
+        # A load costs about the same whatever the size, so the smaller ones stay.
+        return sum(sizes) > _ROOM_FOR_QUIET and runner.footprint * len(sizes) >= sum(sizes)
 
     def evict(self, now: float) -> None:
         """Drops those that were used longest ago, when there are too many or they are idle."""

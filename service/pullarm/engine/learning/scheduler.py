@@ -162,7 +162,6 @@ class Scheduler:
             await runner.run(lambda: self._learn(runner, visit.maintains))
             fixed = process_time() - started - (runner.seconds_on_rows - on_rows)
             agenda.charge(visit, monotonic(), _FOLD_SECONDS + min(max(fixed, 0), _SLOW_VISIT_SECONDS))
-            self._runners.rest(runner)
             rest = _REST_FOR_EACH_PUBLISH * runner.offload.seconds.get("publish", 0.0)
         except StoreUnavailable:
             agenda.add_deadline(visit, monotonic(), 0)
@@ -193,6 +192,8 @@ class Scheduler:
                 self._agenda.add_deadline(Visit(name, True), monotonic(), 0)
         elif runner.is_erasing:
             self._agenda.add_deadline(Visit(name, True), monotonic(), MIN_PERIOD)
+        if self._runners.is_surplus(runner):
+            await runner.unload()
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -1,7 +1,8 @@
 """A worker's copy of a bandit's serving model, with what the worker has drawn since it was published."""
 
 import asyncio
-from collections import deque
+from array import array
+from bisect import bisect_right
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
@@ -35,7 +36,7 @@ _FRESH_SECONDS = 0.04
 _FRESH_SECONDS_WHEN_BUSY = 10.0
 _LARGE_BYTES, _STEADY_SECONDS = 2**18, 0.09
 """While choices come this close together, a larger model is fetched in the background."""
-_ENTRIES_IN_FLIGHT = 512
+_MOST_IN_FLIGHT = 2**15
 
 
 class ModelCache:
@@ -55,8 +56,9 @@ class ModelCache:
         self._features: tuple[int, Replaced] = 0, {}
         self._fetching = asyncio.Lock()
         self._background: asyncio.Task[None] | None = None
-        # This worker's own entries that the published model does not hold yet, each with its number.
-        self._in_flight: deque[tuple[int, list[str]]] = deque(maxlen=_ENTRIES_IN_FLIGHT)
+        # This worker's own decisions that the published model does not hold yet: their entries, and arms.
+        self._seqs_in_flight = array("q")
+        self._arms_in_flight: list[str] = []
         self._new_arms: dict[str, Position] = {}
         self._new_features: dict[str, tuple[int, Replacement]] = {}
 
@@ -87,7 +89,10 @@ class ModelCache:
         if decisions is None:
             return
         position, index = appended.position, self.model.arm_index
-        self._in_flight.append((position.seq, arms))
+        self._seqs_in_flight.extend([position.seq] * len(arms))
+        self._arms_in_flight += arms
+        if len(self._arms_in_flight) > _MOST_IN_FLIGHT:
+            self._land(_MOST_IN_FLIGHT // 2)
         if decisions.replacements:
             self._new_features.update({each.arm: (position.seq, each) for each in decisions.replacements})
         elif not index.definition.open_arms:
@@ -160,7 +165,10 @@ class ModelCache:
         index.replace_features(each for _, each in self._new_features.values())
         index.advance(bandit.journal.now)
 
-        while self._in_flight and self._in_flight[0][0] <= seq:
-            self._in_flight.popleft()
+        self._land(bisect_right(self._seqs_in_flight, seq))
         self.model, self.revision = ServingModel(definition, index, memory), bandit.revision
-        self.model.count_in_flight([arm for _, arms in self._in_flight for arm in arms])
+        self.model.count_in_flight(self._arms_in_flight)
+
+    def _land(self, count: int) -> None:
+        """The oldest so many decisions are no longer in flight."""
+        del self._seqs_in_flight[:count], self._arms_in_flight[:count]

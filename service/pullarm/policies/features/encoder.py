@@ -54,7 +54,7 @@ class Encoder:
     @classmethod
     def of(cls, memory: Memory, name: str, *, scale_vectors: bool = True) -> Self:
         if name not in memory.cache:
-            memory.cache[name] = cls(memory, name, scale_vectors)
+            memory.cache[name] = cls(memory.for_cache(), name, scale_vectors)
         encoder: Self = memory.cache[name]
         return encoder
 

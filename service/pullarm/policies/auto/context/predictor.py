@@ -59,7 +59,7 @@ class Predictor:
     @classmethod
     def of(cls, memory: Memory) -> "Predictor":
         if "auto.fit" not in memory.cache:
-            memory.cache["auto.fit"] = cls(memory)
+            memory.cache["auto.fit"] = cls(memory.for_cache())
         predictor: Predictor = memory.cache["auto.fit"]
         return predictor
 
