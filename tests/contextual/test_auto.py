@@ -266,6 +266,16 @@ def test_it_fits_curves_and_interactions():
     assert sum(regrets[-5:]) < 0.25 * 0.2 * 1000
 
 
+def test_noise_is_not_taken_for_a_signal_among_many_arms_with_few_rows_each():
+    bandit, rng = Bandit("auto", 600), np.random.default_rng(0)
+    for _ in range(100):
+        contexts = [{"city": f"{a}", "age": age} for a, age in rng.integers(50, size=(30, 2)).tolist()]
+        _, decisions = bandit.choose(contexts, bandit.only(rng.permutation(600)[:50].tolist()), count=5)
+        clicked = 5 * np.flatnonzero(rng.random(30) < 0.2)
+        bandit.fold(decisions, FeedbackBatch([decisions.feedback(row, bandit.now, 1.0) for row in clicked]))
+    assert not has_model(bandit.learner.memory)
+
+
 def test_noise_leaves_a_small_serving_memory():
     bandit, rng = Bandit("auto", 8), np.random.default_rng(0)
     for _ in range(20):

@@ -183,7 +183,7 @@ def _fit(memory: Memory, scale: Scale, seen: Observations, described: Described 
     state.update(lowest=lowest, latest=seen.latest)
 
     if state["proven"] and had_model and is_logistic and 0 < first_new < len(rates):
-        test = ScoreTest(memory, seen, rates, seen.places >= first_new)
+        test = ScoreTest(memory, seen, rates, seen.places >= first_new, by_arm=True)
         test.keep()
         if test.log_odds() > _CHANGED:
             ScoreTest.start_afresh(memory)

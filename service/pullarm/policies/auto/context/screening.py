@@ -27,7 +27,8 @@ _FADING = 0.9 ** np.array([[1], [2], [2]], np.float32)
 class ScoreTest:
     """Arms by sums by columns. The sums are the scores, their variances, and each row's own squared score."""
 
-    def __init__(self, memory: Memory, seen: Observations, rates: Floats, tested: Bools) -> None:
+    def __init__(self, memory: Memory, seen: Observations, rates: Floats, tested: Bools, *, by_arm: bool) -> None:
+        """The columns are measured from their means, `by_arm` or over all the tested rows."""
         encoder = Encoder.of(memory, "auto.context")
         self._memory, self._served, self._groups = memory, seen.served, encoder.groups
         self._features = max(len(set(self._groups)), 1)
@@ -38,13 +39,18 @@ class ScoreTest:
         variances = exposures * rates * (1 - rates) / seen.dispersion
         # Where rewards are rare, one decision's squared residual is mostly chance, so only pairs are trusted.
         squares = np.where((seen.weights > 1.5) & (seen.rewards > 0), variances, residuals**2)
-        by_row = np.array([residuals, variances, squares], np.float32)[:, :, None]
+        # A row that stands for many is noisier than they would be. This is the design effect (Kish 1965).
+        worth = min((variances.sum() + 1) / (squares.sum() + 1), 1.0)
+        by_row = np.array([worth * residuals, worth * variances, worth**2 * squares], np.float32)[:, :, None]
 
         frequencies = np.random.default_rng(0).standard_normal((table.shape[1], _WAVES), np.float32)
         angles = table @ (frequencies * 1.5 / self._features**0.5) + np.arange(_WAVES, dtype=np.float32)
         columns = np.hstack([table, np.cos(angles), np.ones((len(table), 1), np.float32)])
-        shares = (exposures / (seen.sum_by_arm(exposures)[seen.arms] + 1e-100)).astype(np.float32)
-        columns[:, :-1] -= seen.sum_by_arm(columns[:, :-1] * shares[:, None])[seen.arms]
+        if by_arm:
+            shares = (exposures / (seen.sum_by_arm(exposures)[seen.arms] + 1e-100)).astype(np.float32)
+            columns[:, :-1] -= seen.sum_by_arm(columns[:, :-1] * shares[:, None])[seen.arms]
+        else:
+            columns[:, :-1] -= (exposures / exposures.sum()).astype(np.float32) @ columns[:, :-1]
         self._sums = np.zeros((memory.rows, 3, len(self._keys)), np.float32)
         self._sums[seen.served] = np.stack([seen.sum_by_arm(each) for each in _parts(columns, by_row)], 1)
         if keys := memory.notes.get("auto.scores"):
@@ -65,7 +71,8 @@ class ScoreTest:
         means = (seen.sum_by_arm(seen.rewards) + borrowed) / (
             seen.sum_by_arm(seen.exposures) + borrowed / seen.mean
         )
-        test = cls(memory, seen, np.minimum(means, 1 - 1e-6)[seen.arms], seen.places >= 0)
+        # If the columns too were measured from an arm's mean, they would line up with few rows' residuals.
+        test = cls(memory, seen, np.minimum(means, 1 - 1e-6)[seen.arms], seen.places >= 0, by_arm=False)
         test._sums[:, :, -1] = 0.0
         return test
 
