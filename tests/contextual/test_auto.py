@@ -226,7 +226,9 @@ def test_an_arm_stays_uncertain_for_visitors_who_never_had_it():
     for arm in (0, 1):
         rows, curvatures = x[arms == arm], (rates * (1 - rates))[arms == arm]
         covariance = np.linalg.inv(rows.T * curvatures @ rows + np.eye(5) / 0.5)
-        assert (kinds @ axes) ** 2 @ spreads[arm] == pytest.approx(np.diag(kinds @ covariance @ kinds.T), 1e-3)
+        assert (kinds @ axes) ** 2 @ spreads[arm] == pytest.approx(
+            np.diag(kinds @ covariance @ kinds.T), 1e-3
+        )
 
 
 @pytest.mark.parametrize(("limit", "default"), [(1e6, 0), (1e9, 0), (1e9, "ignore")])

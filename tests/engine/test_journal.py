@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pullarm.core.events import ActionSet, Decisions, FeedbackBatch, Replacement
+from pullarm.core.subsets import subset_of
 from pullarm.engine.log import codec
 from pullarm.engine.log.ids import DecisionIds, Place
 from pullarm.engine.log.journal import Journal
@@ -47,6 +48,37 @@ async def round_trip(events):
 def test_events_survive_the_log(action_sets):
     events = [event for action_set in action_sets * 2 for event in events_with(*action_set)]
     assert asyncio.run(round_trip(events)) == events
+
+
+def decisions_among(action_set):
+    return Decisions(1000, [action_set], [0], [b""], [0], [0], [1.0])
+
+
+CATALOGUE = ActionSet(
+    tuple(f"story {n}" for n in range(300)),
+    tuple(pack([n] * 20) if n % 2 else b"" for n in range(300)),
+    tuple(2.0 if n % 3 else 1.0 for n in range(300)),
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(st.integers(0, 299), min_size=2, max_size=9, unique=True), max_size=6))
+def test_subsets_come_back_as_plain_action_sets(drawn):
+    subsets = [subset_of(CATALOGUE, positions) for positions in [range(299, 0, -1), *drawn] * 3]
+    for subset, event in zip(subsets, asyncio.run(round_trip(map(decisions_among, subsets))), strict=True):
+        assert event.action_sets == [ActionSet(subset.ids, subset.features, subset.values, True)]
+
+
+def test_a_subset_takes_two_bytes_an_arm_once_its_whole_has_paid_off():
+    encoder, sizes = codec.Encoder(), []
+    for start in range(5):
+        event = decisions_among(subset_of(CATALOGUE, range(start, start + 100)))
+        payload, draft = encoder.encode(event, 0, 0)
+        sizes.append(len(payload) + sum(map(len, draft.contents if draft else ())))
+        if draft:
+            encoder.stored(draft, 0)
+    assert sizes[2] < sizes[3] / 2
+    assert sizes[4] < 2 * 100 + 80
 
 
 @given(st.integers(1, 2**37), st.integers(1, 50), st.integers(0, 2**32 - 1))

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from pullarm.core.definition import Definition
 from pullarm.core.events import ActionSet, Decisions, Replacement
+from pullarm.core.subsets import Subset, subset_of
 from pullarm.numerics.arrays import Arrays, Ints
 from pullarm.numerics.features import NO_FEATURES, Features
 from pullarm.policies.base import MAX_LIVE_ARMS
@@ -37,7 +38,7 @@ class ArmIndex:
         self.rows: dict[str, int] = arrays.notes.setdefault("rows", {})
         self._spare: list[int] = arrays.notes.setdefault("spare_rows", [])
         self.replaced: Replaced = arrays.notes.setdefault("features", {})
-        self._default_features: tuple[ActionSet | None, dict[str, Features]] = None, {}
+        self._default_positions: tuple[ActionSet | None, dict[str, int]] = None, {}
         self._now = 0
         self.capacity = MAX_LIVE_ARMS
         """Replicas can together admit more open arms than this. Then the latest listed stay live."""
@@ -120,21 +121,18 @@ class ArmIndex:
             listed,
         )
 
-    def subset(self, ids: Sequence[str]) -> ActionSet | None:
+    def subset(self, ids: Sequence[str]) -> Subset | None:
         """A quicker `action_set`. None unless the ids are two or more distinct arms of the default one."""
         default = self.default_action_set
-        if self._default_features[0] is not default:
-            features = default.features or repeat(NO_FEATURES)
-            self._default_features = default, dict(zip(default.ids, features, strict=False))
+        if self._default_positions[0] is not default:
+            self._default_positions = default, {arm: at for at, arm in enumerate(default.ids)}
         if not 1 < len(ids) == len(set(ids)):
             return None
         try:
-            own = itemgetter(*ids)(self._default_features[1])
+            positions = itemgetter(*ids)(self._default_positions[1])
         except KeyError:
             return None
-        return ActionSet(
-            tuple(ids), own if any(own) else (), _column(ids, None, self.definition.values, 1.0), True
-        )
+        return subset_of(default, positions)
 
     @property
     def default_action_set(self) -> ActionSet:

@@ -234,8 +234,8 @@ class _Pages:
         places = list(map(own.sample, rows, uniforms))
         positions = [place - block.edges[row] for place, row in zip(places, rows, strict=True)]
         taken: list[int] = positions if block.cells is None else block.cells[1][places].tolist()
-        in_flight, arms = self._model.in_flight.data, block.query.arms.data
-        for column in taken:
+        in_flight, arms, columns = self._model.in_flight.data, block.query.arms.data, block.query.columns
+        for column in taken if columns is None else columns[rows, taken].tolist():
             in_flight[arms[column]] += 1
 
         decisions, policy, known = self._result.decisions, self._model.definition.policy, self._action_sets

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +12,8 @@ from msgspec import Struct
 from pullarm.core.columns import spread_advice
 from pullarm.core.events import ActionSet
 from pullarm.core.serving import Model
-from pullarm.core.unions import unions
+from pullarm.core.subsets import Subset, all_positions, siblings
+from pullarm.core.unions import edges_of, unions
 from pullarm.numerics.arrays import Bools, Floats, Ints
 from pullarm.numerics.features import NO_FEATURES, Features
 from pullarm.policies.inputs import Advice, Query
@@ -116,7 +117,11 @@ class Block(Struct):
 
     def without(self, members: list[int], taken: list[int]) -> "Block":
         """Some of its requests, each without the column that it took. Those still alike share a row."""
-        query, pairs = self.query, [(self.rows[member], taken[member]) for member in members]
+        query = self.query
+        if len(members) == len(self.rows) == len(query.eligible):
+            query.eligible[self.rows, taken] = False
+            return self
+        pairs = [(self.rows[member], taken[member]) for member in members]
         row_of = {pair: row for row, pair in enumerate(dict.fromkeys(pairs))}
         rows, parents = [row_of[pair] for pair in pairs], [parent for parent, _ in row_of]
         query = replace(
@@ -125,6 +130,7 @@ class Block(Struct):
             eligible=query.eligible[parents],
             repeats=np.bincount(rows),
             advice=[query.advice[parent] for parent in parents] if query.advice else (),
+            columns=None if query.columns is None else query.columns[parents],
         )
         query.eligible[np.arange(len(parents)), [column for _, column in row_of]] = False
         action_sets, cells = [self.action_sets[parent] for parent in parents], self.cells
@@ -132,7 +138,7 @@ class Block(Struct):
             columns = [cells[1][self.edges[parent] : self.edges[parent + 1]] for parent in parents]
             cells = _cells(action_sets, np.concatenate(columns))
         requests = [self.requests[member] for member in members]
-        return Block(query, requests, rows, action_sets, cells, _edges(action_sets))
+        return Block(query, requests, rows, action_sets, cells, edges_of(action_sets))
 
 
 def blocks(model: Model, requests: Sequence[DrawRequest], pacing: Pacing = UNPACED) -> Iterator[Block]:
@@ -147,13 +153,22 @@ def blocks(model: Model, requests: Sequence[DrawRequest], pacing: Pacing = UNPAC
         each.context or each.action_set.features for each in requests
     ):
         spare = _SPARE_WITH_FEATURES
-    for union, columns_of in unions(list(by_action_set), model.arm_index, spare):
+    distinct = list(by_action_set)
+    groups, others = siblings(distinct) if model.definition.policy.takes_sparse_queries else ([], distinct)
+    for group in groups:
+        candidates = Candidates.of(model, group[0].whole, pacing)
+        for part in _parts(candidates, [position for each in group for position in by_action_set[each]]):
+            yield _sparse_block(model, candidates, part, [requests[position] for position in part])
+    for union, columns_of in unions(others, model.arm_index, spare):
         candidates = Candidates.of(model, union, pacing)
         members = [position for each in columns_of or [union] for position in by_action_set[each]]
-        step = max(1, MAX_CELLS // len(union.ids))
-        for start in range(0, len(members), step):
-            part = members[start : start + step]
+        for part in _parts(candidates, members):
             yield _block(model, candidates, columns_of, part, [requests[position] for position in part])
+
+
+def _parts(candidates: Candidates, members: list[int]) -> list[list[int]]:
+    step = max(1, MAX_CELLS // candidates.width)
+    return [members[start : start + step] for start in range(0, len(members), step)]
 
 
 def by_request(
@@ -204,12 +219,23 @@ def _block(
         query.advice = [
             spread_advice(each.advice, columns_of.get(each.action_set), width) for each in distinct
         ]
-    return Block(query, positions, rows, action_sets, cells, _edges(action_sets))
+    return Block(query, positions, rows, action_sets, cells, edges_of(action_sets))
+
+
+def _sparse_block(
+    model: Model, candidates: Candidates, positions: list[int], requests: list[DrawRequest]
+) -> Block:
+    """Each request has a row, with cells for its own subset. Short rows are padded with ineligible cells."""
+    subsets = cast(list[Subset], [each.action_set for each in requests])
+    sizes = np.array([len(each.ids) for each in subsets])
+    eligible = np.arange(sizes.max()) < sizes[:, None]
+    query = candidates.query(model, [each.context for each in requests], eligible, np.ones_like(sizes))
+    query.columns = np.zeros(eligible.shape, np.int64)
+    query.columns[eligible] = all_positions(subsets)
+    cells = None if eligible.all() else cast(Cells, eligible.nonzero())
+    action_sets = cast(list[ActionSet], subsets)
+    return Block(query, positions, list(range(len(subsets))), action_sets, cells, edges_of(action_sets))
 
 
 def _cells(action_sets: list[ActionSet], columns: Ints) -> Cells:
     return np.arange(len(action_sets)).repeat([len(each.ids) for each in action_sets]), columns
-
-
-def _edges(action_sets: list[ActionSet]) -> list[int]:
-    return [0, *accumulate([len(each.ids) for each in action_sets])]

@@ -1,14 +1,14 @@
 """Joins action sets that overlap, so that one query can answer the requests of them all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
 
 from pullarm.core.arms import ArmIndex
 from pullarm.core.events import ActionSet
+from pullarm.core.subsets import pick
 from pullarm.numerics.arrays import Ints
 from pullarm.numerics.features import NO_FEATURES
 
@@ -22,8 +22,8 @@ def unions(
 
     A union ends before it has `spare` more columns than twice its smallest set.
     """
-    if len(action_sets) == 1:
-        yield action_sets[0], {}
+    if len(action_sets) <= 1:
+        yield from [(each, {}) for each in action_sets]
         return
     cells = _Cells(action_sets, arm_index)
     seen = np.zeros(cells.keys.max(initial=0) + 1, bool)
@@ -36,8 +36,7 @@ def unions(
             yield cells.union(first, at)
             seen[:], first, width, smallest = False, at, end - start, end - start
         seen[keys] = True
-    if action_sets:
-        yield cells.union(first, len(action_sets))
+    yield cells.union(first, len(action_sets))
 
 
 class _Cells:
@@ -45,7 +44,7 @@ class _Cells:
 
     def __init__(self, action_sets: list[ActionSet], arm_index: ArmIndex) -> None:
         self._action_sets = action_sets
-        self.edges = [0, *accumulate([len(each.ids) for each in action_sets])]
+        self.edges = edges_of(action_sets)
         self._ids = self._joined([each.ids for each in action_sets], "")
         self._features = self._joined([each.features for each in action_sets], NO_FEATURES)
         self._values = self._joined([each.values for each in action_sets], 1.0)
@@ -54,7 +53,7 @@ class _Cells:
         if described := [each for each in (self._features, self._values) if each]:
             examples = np.empty(arm_index.size, np.int64)
             examples[self.keys] = np.arange(len(self.keys))
-            if any(_pick(each, examples[self.keys]) != tuple(each) for each in described):
+            if any(pick(each, examples[self.keys].tolist()) != tuple(each) for each in described):
                 variants: dict[object, int] = {}
                 cells = zip(self._ids, *described, strict=True)
                 self.keys = np.array([variants.setdefault(cell, len(variants)) for cell in cells])
@@ -76,17 +75,14 @@ class _Cells:
         places = np.full(keys.max() + 1, -1)
         places[keys] = np.arange(start, start + len(keys))
         is_used = places >= 0
-        places, columns = places[is_used], (is_used.cumsum() - 1)[keys]
-        union = ActionSet(
-            _pick(self._ids, places), _pick(self._features, places), _pick(self._values, places)
-        )
+        used, columns = places[is_used].tolist(), (is_used.cumsum() - 1)[keys]
+        union = ActionSet(pick(self._ids, used), pick(self._features, used), pick(self._values, used))
         return union, {
             self._action_sets[at]: columns[self.edges[at] - start : self.edges[at + 1] - start]
             for at in range(first, end)
         }
 
 
-def _pick(column: Sequence[T], places: Ints) -> tuple[T, ...]:
-    """An empty column stays empty."""
-    # With a single place, itemgetter would give an item and not a tuple.
-    return itemgetter(*places.tolist(), 0)(column)[:-1] if column else ()
+def edges_of(action_sets: list[ActionSet]) -> list[int]:
+    """Where each begins when they are laid end to end, and where the last ends."""
+    return [0, *accumulate([len(each.ids) for each in action_sets])]

@@ -70,7 +70,9 @@ class Regret:
         # Most groups have the same action set, and one copy of it is enough.
         known: dict[ActionSet, ActionSet] = {}
         for bare, features, context, epoch, group in stored.groups:
-            whole = replace(bare, features=tuple(stored.features[at] for at in features)) if features else bare
+            whole = (
+                replace(bare, features=tuple(stored.features[at] for at in features)) if features else bare
+            )
             self._groups[known.setdefault(whole, whole), context, epoch] = group
         self._size = sum(group.size for group in self._groups.values())
         self._earned = stored.earned

@@ -41,6 +41,8 @@ class Policy(BaseModel):
     reuses_probabilities: ClassVar[bool] = False
     """A worker may cache its answer for requests without a context, until the decisions in flight have
     doubled some arm's count."""
+    takes_sparse_queries: ClassVar[bool] = False
+    """It reads `Query.columns`, which is quicker where each request lists a few of many arms."""
     refuses: ClassVar[frozenset[str]] = frozenset()
     """What has no sound meaning for it, of: `arms` (in a request), `value`, `count`, `open_arms`,
     `half_life_seconds`, `uniform_share`, `aggregation`."""

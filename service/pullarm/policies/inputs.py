@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pullarm.numerics.arrays import Bools, Floats, Ints
 from pullarm.numerics.features import Features
 
+N = TypeVar("N", bound=np.generic)
 Advice = dict[str, list[float]]
 """Each expert's distribution: over a query's columns, or over an action set in the log."""
 
@@ -90,10 +92,27 @@ class Query:
     advice: Sequence[Advice] = ()
     cache: dict[Hashable, Any] = field(default_factory=dict)
     """For what depends only on the memory and the columns. Queries that share both may share it."""
+    columns: Ints | None = None
+    """Makes the query sparse: in `eligible` and the answer, each row has cells for these columns only."""
 
     def worth(self, rewards: Floats) -> Floats:
         """Scores in the order of value x reward, from scaled rewards with columns on the last axis."""
-        return self.values * (rewards + self.reward_offset)
+        return self.by_cell(self.values) * (rewards + self.reward_offset)
+
+    def by_cell(self, by_column: NDArray[N]) -> NDArray[N]:
+        """A number for each column, laid out to broadcast against `eligible`."""
+        return by_column if self.columns is None else by_column.take(self.columns)
+
+    def cells_of(self, matrix: NDArray[N]) -> NDArray[N]:
+        """From all the columns for each row, to the shape of `eligible`."""
+        return matrix if self.columns is None else np.take_along_axis(matrix, self.columns, 1)
+
+    def totals(self, shares: Floats | Bools) -> Floats:
+        """How many of the query's decisions each column may expect."""
+        if self.columns is None:
+            return np.asarray(self.repeats.dot(shares))
+        expected = shares * self.repeats[:, None]
+        return np.asarray(np.bincount(self.columns.ravel(), expected.ravel(), len(self.arms)), np.float64)
 
 
 @dataclass(slots=True)

@@ -50,7 +50,7 @@ class Memory(Arrays):
         return cast(T, self._derived[key])
 
     def for_cache(self) -> "Memory":
-        """For what `cache` holds to refer back by. A cycle would keep large arrays until a full collection."""
+        """For what `cache` holds to refer back by. A cycle would keep large arrays alive for long."""
         return cast(Memory, weakref.proxy(self))
 
     def update(self, evidence: Evidence) -> None:

@@ -44,6 +44,10 @@ class WriteConflict(Exception):
     """Nothing was written: a deadline has passed, a mark has another version, or a counter is full."""
 
 
+new_tuple = tuple.__new__
+"""Makes a NamedTuple from a tuple of its fields, in a third of its own constructor's time."""
+
+
 class Position(NamedTuple):
     """Entries are numbered from 1 without gaps. The time tells an entry from a lost one of that number."""
 

@@ -14,10 +14,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from pullarm.store.base import Entry, LogState, Packing, Page, Position, View
+from pullarm.store.base import Entry, LogState, Packing, Page, Position, View, new_tuple
 from pullarm.store.rules import STEP_ENTRIES
-
-_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
 class Segment(NamedTuple):
@@ -60,7 +58,7 @@ def unpack(data: bytes) -> list[Entry]:
     columns = _decode(zlib.decompress(data))
     positions = zip(count(columns.first.seq), accumulate(columns.time_steps, initial=columns.first.time))
     return [
-        _new(Entry, (_new(Position, position), payload, len(payload) + overhead))
+        new_tuple(Entry, (new_tuple(Position, position), payload, len(payload) + overhead))
         for position, payload, overhead in zip(positions, columns.payloads, columns.overheads, strict=True)
     ]
 

@@ -25,10 +25,9 @@ from pullarm.engine.log.journal import CONTENT_BYTES
 from pullarm.engine.log.marks import Assignment, encode, unit_key
 from pullarm.engine.serving.cache import ModelCache
 from pullarm.numerics.features import NO_FEATURES
-from pullarm.store.base import Appended, MarkWrite
+from pullarm.store.base import Appended, MarkWrite, new_tuple
 
 _FIELDS = frozenset(["bandit", "unit", "context"])
-_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
 def is_plain(request: ChooseRequest) -> bool:
@@ -116,7 +115,7 @@ class PlainChoices:
                 value = encode(
                     Assignment(0, row, nonce, arms[row], probabilities[row], closes_at, now, None, False)
                 )
-                writes.append(_new(MarkWrite, (key, value, version, keep_ms, lasting)))
+                writes.append(new_tuple(MarkWrite, (key, value, version, keep_ms, lasting)))
         entry = bandit.journal.prepare(bandit.revision, decisions, writes, None, nonce)
         return _Drawn(entry, False, bandit, self._models, decisions, arms, repeats)
 

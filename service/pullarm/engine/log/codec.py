@@ -1,7 +1,8 @@
 """Events as the payloads of a log's entries.
 
 Action sets and arm features are large and come again and again. So their content is stored once, in a
-mark, and payloads hold the mark's key. A page's context is stored with its first slot only.
+mark, and payloads hold the mark's key. A page's context is stored with its first slot only, and a
+subset of a bandit's arms as their positions.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -13,12 +14,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pullarm.core.events import ActionSet, Decisions, Event, Feedback, FeedbackBatch, History
+from pullarm.core.subsets import Subset, spelled_out
 from pullarm.engine.log.marks import digest_key, encode
 from pullarm.numerics.features import NO_FEATURES
 from pullarm.store.base import Entry, LogTruncated, Mark, MarkWrite, Position
 
 _KEY = b"#"
 """No action set and no packed features start with this."""
+_SUBSET = b"@"
+"""Nor with this."""
 _SHORT = 32
 _KEEP_MS = 86_400_000
 """A writer relies on a mark for half of this time, and then stores its content again."""
@@ -43,6 +47,7 @@ class Decoded(Struct, gc=False):
 
 read_payload = msgspec.msgpack.Decoder(_Payload).decode
 _read_action_set = msgspec.msgpack.Decoder(ActionSet).decode
+_read_subset = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
 # Keys are digests of their content, so every bandit can share these.
 _contents = FIFOCache[bytes, bytes](_MAX_REMEMBERED_BYTES, lambda content: len(content) + 200)
 _action_sets = FIFOCache[bytes, ActionSet](
@@ -83,7 +88,8 @@ class Draft:
         features = cast(tuple[bytes, ...], tuple(map(self.known.get, action_set.features)))
         if not all(features):
             features = tuple([self.shorten(each, lasting) for each in action_set.features])
-        short = self.shorten(encode(replace(action_set, features=features)), lasting)
+        bare = ActionSet(action_set.ids, features, action_set.values, action_set.listed)
+        short = self.shorten(encode(bare), lasting)
         if len(short) <= _SHORT:
             self.action_sets[action_set] = short
         return short
@@ -103,6 +109,9 @@ class Encoder:
         self.seen: set[int] = set()
         self._action_sets: dict[ActionSet, bytes] = {}
         self._bytes = 0
+        self._whole: ActionSet | None = None
+        self._arms_by_id = 0
+        """How many arms of that action set's subsets have been stored by their ids."""
         self.deadline: int | None = None
         """When the marks that payloads rely on may be gone."""
 
@@ -113,10 +122,13 @@ class Encoder:
         draft: Draft | None = None
         shorts: list[bytes] = []
         if type(event) is Decisions:
-            for action_set in event.action_sets:
+            for own in event.action_sets:
+                action_set = own.whole if type(own) is Subset and self._pays_off(own) else own
                 if (short := self._action_sets.get(action_set)) is None:
                     draft = draft or Draft(self)
-                    short = draft.shorten_action_set(action_set)
+                    short = draft.action_sets.get(action_set) or draft.shorten_action_set(action_set)
+                if action_set is not own:
+                    short = _SUBSET + encode((short, cast(Subset, own).positions))
                 shorts.append(short)
             event = replace(event, action_sets=[])
             if event.slot and event.context:
@@ -131,6 +143,17 @@ class Encoder:
             draft = Draft(self)
             event = replace(event, rows=draft.shorten_rows(event.rows))
         return encode(_Payload(nonce, event, shorts)), draft
+
+    def _pays_off(self, subset: Subset) -> bool:
+        """The whole is stored only once its subsets have taken as much room, since it may soon change."""
+        if subset.whole is not self._whole:
+            self._arms_by_id *= subset.whole == self._whole
+            self._whole = subset.whole
+            # Each new serving model brings an equal copy, and a key is slow to find by a copy.
+            if short := self._action_sets.pop(subset.whole, None):
+                self._action_sets[subset.whole] = short
+        self._arms_by_id += len(subset.ids)
+        return self._arms_by_id > len(subset.whole.ids) > _SHORT
 
     def stored(self, draft: Draft, time: int) -> None:
         """`time` is that of the first append that carried the draft's contents."""
@@ -156,7 +179,11 @@ ReadMarks = Callable[[Sequence[bytes]], Awaitable[Sequence[Mark | None]]]
 async def decode(entries: Sequence[Entry], read_marks: ReadMarks) -> list[Decoded]:
     payloads = [read_payload(entry.payload) for entry in entries]
     shorts = {short for payload in payloads for short in payload.action_sets}
-    action_sets = await _whole_action_sets(shorts, read_marks)
+    subsets = {short: _read_subset(short[1:]) for short in shorts if short.startswith(_SUBSET)}
+    wholes = {whole for whole, _ in subsets.values()}
+    action_sets = await _whole_action_sets(shorts.difference(subsets) | wholes, read_marks)
+    for short, (whole, positions) in subsets.items():
+        action_sets[short] = spelled_out(action_sets[whole], positions)
     batches: list[Decisions] = []
     rows: list[Feedback] = []
     for payload in payloads:

@@ -10,7 +10,18 @@ from msgspec import Struct
 
 from pullarm.core.events import Decisions, Event
 from pullarm.engine.log.codec import Decoded, Draft, Encoder, decode
-from pullarm.store.base import START, Append, Appended, Increment, LogState, Mark, MarkWrite, Position, View
+from pullarm.store.base import (
+    START,
+    Append,
+    Appended,
+    Increment,
+    LogState,
+    Mark,
+    MarkWrite,
+    Position,
+    View,
+    new_tuple,
+)
 from pullarm.store.protocols import Store
 
 PAGE_BYTES = 2**18
@@ -25,7 +36,6 @@ RECENT_MS = 10_000
 # The latest decisions of all this worker's bandits, so that a quick reward needs no read.
 _recent: deque[tuple["Journal", Decoded, Sequence[str | None]]] = deque()
 _recent_bytes = 0
-_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
 class Outgoing(Struct, gc=False):
@@ -65,7 +75,7 @@ class Journal:
         self._clock_offset = 0.0
 
     def view(self, revision: str) -> View:
-        return _new(View, (self.name, revision, self.furthest))
+        return new_tuple(View, (self.name, revision, self.furthest))
 
     @property
     def now(self) -> int:
@@ -100,7 +110,9 @@ class Journal:
         hold_ms = event.window_ms if type(event) is Decisions else 0
         writer, turn = self._idle_writers.pop() if self._idle_writers else (secrets.token_hex(6), 0)
         append = Append(writer, turn + 1, payload, marks, deadline, hold_ms, increments)
-        return Outgoing(self, _new(View, (self.name, revision, self.furthest)), append, event, nonce, draft)
+        return Outgoing(
+            self, new_tuple(View, (self.name, revision, self.furthest)), append, event, nonce, draft
+        )
 
     async def send(self, entry: Outgoing) -> Appended:
         result: Appended | None = None
@@ -124,7 +136,9 @@ class Journal:
         if entry.draft is not None:
             self._encoder.stored(entry.draft, position.time)
         if type(event) is Decisions:
-            self._remember(Decoded(position, entry.nonce, event, len(append.payload) + _OBJECT_BYTES), event.unit)
+            self._remember(
+                Decoded(position, entry.nonce, event, len(append.payload) + _OBJECT_BYTES), event.unit
+            )
 
     async def read(self, revision: str, after: int, max_bytes: int) -> tuple[list[Decoded], LogState]:
         entries, state = await self.store.read(self.view(revision), after, max_bytes)

@@ -34,6 +34,7 @@ class Auto(Policy):
     type: Literal["auto"] = "auto"
     contextual: ClassVar[bool] = True
     reuses_probabilities: ClassVar[bool] = True
+    takes_sparse_queries: ClassVar[bool] = True
 
     def probabilities(self, memory: Memory, query: Query) -> Floats:
         if context_choice.is_published(memory):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from struct import Struct
 from typing import Any
 
-from pullarm.store.base import Entry, Increment, KeptMark, LogState, Mark, MarkWrite, Position
+from pullarm.store.base import Entry, Increment, KeptMark, LogState, Mark, MarkWrite, Position, new_tuple
 
 CHECK, SET, SET_EXPIRING, ADD = range(4)
 """What a write does. From SET_EXPIRING on, the mark expires by the clock alone."""
@@ -14,7 +14,6 @@ ENTRY = Struct(">QIIQ")
 """Time, size, where the payload starts, and hold_ms."""
 _pack_write = Struct(">BqQBI").pack
 """The action, the expected version or the counter's limit, keep_ms, and the lengths of key and value."""
-_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
 def pack_writes(marks: Sequence[MarkWrite], increments: Sequence[Increment] = ()) -> bytes:
@@ -40,7 +39,7 @@ def entry_field(seq: int) -> bytes:
 def unpack_entries(seqs: Iterable[int], stored: Sequence[bytes]) -> list[Entry]:
     headers = map(ENTRY.unpack_from, stored)
     return [
-        _new(Entry, (_new(Position, (seq, time)), entry[start:], size))
+        new_tuple(Entry, (new_tuple(Position, (seq, time)), entry[start:], size))
         for seq, entry, (time, size, start, _) in zip(seqs, stored, headers, strict=False)
     ]
 

@@ -17,6 +17,7 @@ from pullarm.store.base import (
     Position,
     Retention,
     View,
+    new_tuple,
 )
 from pullarm.store.chunks import ChunkedCheckpoints, Upload
 from pullarm.store.redis import encoding, keys, scripts
@@ -38,7 +39,6 @@ _APPEND, _MARKS = scripts.APPEND.digest, scripts.MARKS.digest
 _pack_numbers = Struct(">QQQqQ").pack
 _unpack_appended = Struct(">QQQQ").unpack
 _pack_archived = Struct(">QQQQ").pack
-_new = tuple.__new__
 
 
 def _append_call(view: View, append: Append) -> Call:
@@ -65,7 +65,7 @@ def _append_call(view: View, append: Append) -> Call:
 
 def _appended(reply: bytes) -> Appended:
     numbers = _unpack_appended(reply)
-    return Appended(_new(Position, numbers[:2]), _new(Position, numbers[2:]))
+    return Appended(new_tuple(Position, numbers[:2]), new_tuple(Position, numbers[2:]))
 
 
 def _marks_call(view: View, wanted: Sequence[bytes]) -> Call:

@@ -20,6 +20,7 @@ from pullarm.store.base import (
     StaleRevision,
     View,
     WriteConflict,
+    new_tuple,
 )
 from pullarm.store.rules import STEP_BYTES, STEP_ENTRIES
 from pullarm.store.segments import Stored
@@ -27,7 +28,6 @@ from pullarm.store.sqlite.database import clock
 
 T = TypeVar("T")
 SEQ_BITS = 38
-_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
 class Log(NamedTuple):
@@ -214,7 +214,7 @@ def scan(db: Connection, log: Log, after: int) -> Iterator[tuple[Entry, int]]:
     )
     with closing(db.execute(query, (log.row(after), log.row(log.head), STEP_ENTRIES))) as rows:
         for row, time, payload, size, hold_ms in rows:
-            yield _new(Entry, (_new(Position, (row - base, time)), payload, size)), hold_ms
+            yield new_tuple(Entry, (new_tuple(Position, (row - base, time)), payload, size)), hold_ms
             room -= size
             if room <= 0:
                 return

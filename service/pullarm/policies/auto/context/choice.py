@@ -88,31 +88,32 @@ class _Candidates:
         columns = self._predictor.columns(contexts)
         return self._predictor.fit.rates(columns, columns.dot(self._weights)).astype(np.float64)
 
-    def _scores(self, contexts: Sequence[Features]) -> tuple[Floats, Floats]:
+    def _scores(self, query: Query) -> tuple[Floats, Floats]:
         """Rows by candidates, and the bonuses likewise, in units of the softness."""
-        columns, fit = self._predictor.columns(contexts), self._predictor.fit
-        rates = columns.dot(self._weights)
+        columns, fit = self._predictor.columns(query.contexts), self._predictor.fit
+        rates, scales = query.cells_of(columns.dot(self._weights)), query.by_cell(self._bonuses)
         if fit.one_right:
             tries = (columns[:, -len(self._spreads) :] ** NEAR).dot(self._spreads)
-            bonuses = self._bonuses / np.sqrt(1 + tries)
+            bonuses = scales / np.sqrt(1 + query.cells_of(tries))
         else:
             log_odds, along = rates + fit.baseline(columns), columns.dot(fit.axes)
-            rates = sigmoid(log_odds)
-            variances = (along * along).dot(self._spreads)
-            lags = variances / np.minimum.reduce(variances, 1, keepdims=True)
-            margins = self._bonuses * np.sqrt(variances * (1 + _NEGLECT * np.log(lags)))
-            shortfalls = np.maximum(self._aspiration - np.maximum.reduce(rates, 1, keepdims=True), 0)
-            bonuses = sigmoid(log_odds + margins) - rates + margins * (_RESTLESSNESS * shortfalls)
-        return rates * self._values + self._offsets, bonuses * self._values
+            rates, variances = sigmoid(log_odds), query.cells_of((along * along).dot(self._spreads))
+            least = np.minimum.reduce(variances, 1, keepdims=True, where=query.eligible, initial=np.inf)
+            best = np.maximum.reduce(rates, 1, keepdims=True, where=query.eligible, initial=0.0)
+            margins = scales * np.sqrt(variances * (1 + _NEGLECT * np.log(np.maximum(variances / least, 1))))
+            bonuses = sigmoid(log_odds + margins) - rates
+            bonuses += margins * (_RESTLESSNESS * np.maximum(self._aspiration - best, 0))
+        values = query.by_cell(self._values)
+        return rates * values + query.by_cell(self._offsets), bonuses * values
 
     def probabilities(self, query: Query) -> Floats:
-        # The slots of a page ask about the same contexts.
-        if self._last is None or self._last[0] != query.contexts:
-            self._last = query.contexts, *self._scores(query.contexts)
-        _, scores, bonuses = self._last
-        eligible = query.eligible
+        eligible, last = query.eligible, self._last
+        # The slots of a page ask about the very same contexts.
+        if last is None or last[0] is not query.contexts:
+            last = self._last = query.contexts, *self._scores(query)
+        _, scores, bonuses = last
         shares = _soft_maximum(np.where(eligible, scores, -np.inf), bonuses)
-        if (query.repeats.dot(shares) + query.in_flight > self._calm).any():
+        if (query.totals(shares) + query.in_flight > self._calm).any():
             shares = allocate(_soft_maximum, query, scores, bonuses, self._known)
         shares += self._floor / np.count_nonzero(eligible, axis=1, keepdims=True)
         return normalised(shares * eligible)
@@ -139,4 +140,5 @@ def probabilities(serving: Memory, query: Query) -> Floats:
 
 def expected(serving: Memory, query: Query) -> Floats:
     origin, span, *_ = serving.notes["auto.choice"]
-    return np.asarray(np.minimum(origin + span * _candidates(serving, query).rates(query.contexts), 1.0))
+    rates = query.cells_of(_candidates(serving, query).rates(query.contexts))
+    return np.asarray(np.minimum(origin + span * rates, 1.0))

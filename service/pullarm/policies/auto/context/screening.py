@@ -27,7 +27,9 @@ _FADING = 0.9 ** np.array([[1], [2], [2]], np.float32)
 class ScoreTest:
     """Arms by sums by columns. The sums are the scores, their variances, and each row's own squared score."""
 
-    def __init__(self, memory: Memory, seen: Observations, rates: Floats, tested: Bools, *, by_arm: bool) -> None:
+    def __init__(
+        self, memory: Memory, seen: Observations, rates: Floats, tested: Bools, *, by_arm: bool
+    ) -> None:
         """The columns are measured from their means, `by_arm` or over all the tested rows."""
         encoder = Encoder.of(memory, "auto.context")
         self._memory, self._served, self._groups = memory, seen.served, encoder.groups

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pullarm.numerics.arrays import Floats, Ints
+from pullarm.numerics.arrays import Floats
 from pullarm.policies.auto.rates.model import Beliefs
 from pullarm.policies.auto.rewards import Scale, pivot
 from pullarm.policies.inputs import Query
@@ -37,7 +37,7 @@ _MOST_PARTS, _EVENTS_A_PART = 6, 5.0
 
 
 class _Arms(NamedTuple):
-    """The columns of the published table."""
+    """The rows of the published table."""
 
     mean: Floats
     shape: Floats
@@ -61,7 +61,7 @@ class _Shared(NamedTuple):
 
 
 def publish(memory: Memory, serving: Memory, beliefs: Beliefs, scale: Scale) -> None:
-    """Writes a table with a row for each arm, and then one for a new arm."""
+    """Writes a table with a column for each arm, and then one for a new arm."""
     evidence = memory.evidence
     issued, count = np.zeros((2, memory.rows + 1))
     issued[:-1], count[:-1] = evidence.issued, evidence.count
@@ -76,50 +76,56 @@ def publish(memory: Memory, serving: Memory, beliefs: Beliefs, scale: Scale) -> 
         beliefs.age,
         beliefs.comeback,
     )
-    serving.put("auto.beliefs", np.array(arms).T.copy())
+    serving.put("auto.beliefs", np.array(arms))
     horizon = (beliefs.time + _FIRST_HORIZON) / scale.variation
     serving.notes["auto.rates"] = [*_Shared(pivot(memory) - scale.base, scale.variation**0.5, horizon)]
 
 
-def _published(serving: Memory, arms: Ints) -> tuple[_Arms, _Shared]:
-    return _Arms(*serving["auto.beliefs"].take(arms, 0, mode="clip").T), _Shared(*serving.notes["auto.rates"])
+def _published(serving: Memory, query: Query) -> tuple[_Arms, _Shared]:
+    table = serving["auto.beliefs"].take(query.by_cell(query.arms), 1, mode="clip")
+    return _Arms(*table), _Shared(*serving.notes["auto.rates"])
 
 
 def expected(serving: Memory, query: Query) -> Floats:
-    arms, shared = _published(serving, query.arms)
+    arms, shared = _published(serving, query)
     return np.broadcast_to(np.minimum(arms.mean + shared.origin, 1.0), query.eligible.shape)
 
 
 def probabilities(serving: Memory, query: Query) -> Floats:
-    arms, shared = _published(serving, query.arms)
-    even, pending = normalised(query.eligible), arms.pending + query.in_flight
+    arms, shared = _published(serving, query)
+    even, pending = normalised(query.eligible), arms.pending + query.by_cell(query.in_flight)
     # It is 1 where the arms are as old as the bandit, and small where they come and go.
-    lasting = (even @ arms.age)[:, None] * 0.99 + 0.01
+    lasting = np.vecdot(even, arms.age)[:, None] * 0.99 + 0.01
     softness, horizon = _SOFTNESS * lasting**_TURNOVER, shared.horizon * lasting
-    events = float(query.repeats.sum() * arms.events.max()) * shared.spread**2
+    events = float((query.by_cell(query.totals(query.eligible)) * arms.events).max()) * shared.spread**2
     parts = min(math.ceil(events / _EVENTS_A_PART + 1e-9), _MOST_PARTS)
-    shares = even * (_UNPROVEN * arms.unproven)
+    shares, rows = even * (_UNPROVEN * arms.unproven), np.arange(len(even))[:, None]
+    # What is pending will be learned whatever is chosen now, so it counts as known.
+    variances = 1 / (arms.shape + pending * arms.events)
     # Pending outcomes will soon correct a rate, and waiting for them is free. So the rate counts as the
     # median of what it may become, which is below the mean.
-    rates = arms.mean * np.exp((1 / (arms.shape + pending * arms.events) - 1 / arms.shape) / 2)
-    for _ in range(parts):
-        # What is pending will be learned whatever is chosen now, so it counts as known.
-        variances = 1 / (arms.shape + pending * arms.events)
+    rates = arms.mean * np.exp((variances - 1 / arms.shape) / 2)
+    for left in reversed(range(parts)):
         bonuses = np.sqrt(variances) * (_BONUS + _BONUS_GROWTH * np.log1p(horizon * variances))
-        gaps, top = _gaps(query, shared.origin, rates * np.exp(bonuses))
-        logits = -0.5 * (gaps / softness) ** 2 / (variances + variances[top])
+        gaps = _gaps(query, shared.origin, rates * np.exp(bonuses))
+        top = np.where(query.eligible, gaps, np.inf).argmin(axis=1)[:, None]
+        of_top = variances[top] if variances.ndim == 1 else variances[rows, top]
+        logits = -0.5 * (gaps / softness) ** 2 / (variances + of_top)
         part = normalised(np.exp(np.maximum(logits, -200.0)) * query.eligible) / parts
         shares += part
-        pending = pending + query.repeats @ part
-    gaps, _ = _gaps(query, shared.origin, arms.mean)
+        if left:
+            pending = pending + query.by_cell(query.totals(part))
+            variances = 1 / (arms.shape + pending * arms.events)
+    gaps = _gaps(query, shared.origin, arms.mean)
     # The power above 1 spends little on a faint suspicion of a comeback, and much on a strong one.
     search = _SEARCH * arms.comeback**1.5 / (_LEAST_COST - np.expm1(-gaps) / shared.spread)
     shares += lasting**2 * search * (gaps > 0)
     return (1 - _FLOOR) * normalised(shares * query.eligible) + _FLOOR * even
 
 
-def _gaps(query: Query, origin: float, rates: Floats) -> tuple[Floats, Ints]:
-    """How far each column's log rate would have to rise to be worth the most in its row, and which one is."""
-    scores = np.where(query.eligible, query.worth(origin + rates), -np.inf)
-    shortfalls = np.minimum(scores.max(axis=1, keepdims=True) - scores, 1e100)
-    return np.log1p(shortfalls / (query.values * rates + 1e-100)), scores.argmax(axis=1)[:, None]
+def _gaps(query: Query, origin: float, rates: Floats) -> Floats:
+    """How far each candidate's log rate would have to rise to be worth the most in its row."""
+    scores = query.worth(origin + rates)
+    best = np.where(query.eligible, scores, -np.inf).max(axis=1, keepdims=True)
+    shortfalls = np.maximum(best - scores, 0.0)
+    return np.asarray(np.log1p(shortfalls / (query.by_cell(query.values) * rates + 1e-100)))

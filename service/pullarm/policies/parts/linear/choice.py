@@ -28,14 +28,19 @@ def allocate(rule: Rule, query: Query, scores: Floats, deviations: Floats, issue
     scores = np.where(query.eligible, scores, -np.inf)
     known = issued + 1.0
     given = known + query.in_flight
-    shares = rule(scores, deviations * np.sqrt(known / given))
-    if query.repeats.tolist() == [1] or (query.repeats @ shares <= np.maximum(_GROWTH * given, 1.0)).all():
+    shares = rule(scores, deviations * query.by_cell(np.sqrt(known / given)))
+    if query.repeats.tolist() == [1] or (query.totals(shares) <= np.maximum(_GROWTH * given, 1.0)).all():
         return shares
     totals, waiting, stride = np.zeros(scores.shape), np.repeat(np.arange(len(scores)), query.repeats), 8
     while len(waiting):
-        rows = waiting[:stride]
-        shares = rule(scores[rows], deviations[rows] * np.sqrt(known / given))
-        running = shares.cumsum(axis=0)
+        rows, narrowing = waiting[:stride], np.sqrt(known / given)
+        if query.columns is None:
+            by_column = shares = rule(scores[rows], deviations[rows] * narrowing)
+        else:
+            columns, by_column = query.columns[rows], np.zeros((len(rows), len(known)), np.float32)
+            shares = rule(scores[rows], deviations[rows] * narrowing[columns])
+            np.add.at(by_column, (np.arange(len(rows))[:, None], columns), shares.astype(np.float32))
+        running = by_column.cumsum(axis=0)
         taken = max(1, int((running <= np.maximum(_GROWTH * given, 1.0)).all(axis=1).sum()))
         np.add.at(totals, rows[:taken], shares[:taken])
         given, waiting, stride = given + running[taken - 1], waiting[taken:], 2 * taken + 2

@@ -1,0 +1,27 @@
+"""A learner lets go of quiet bandits when there are many, and loses nothing by it."""
+
+import asyncio
+
+from pullarm.engine.learning import runners
+from pullarm.engine.learning.agenda import Visit
+from pullarm.engine.learning.scheduler import Scheduler
+from tests.support.engine import NAME, LocalEngine
+
+
+def test_a_bandit_that_is_unloaded_after_each_visit_learns_the_same(monkeypatch):
+    async def run(room):
+        monkeypatch.setattr(runners, "_ROOM_FOR_QUIET", room)
+        monkeypatch.setattr(runners, "_QUIET_SECONDS", 0)
+        async with LocalEngine() as site:
+            await site.define(["a", "b"])
+            scheduler = Scheduler(site.store)
+            for number in range(6):
+                choices = await site.choose([{"arms": ["ab"[number % 2]], "context": {"n": number}}] * 200)
+                await site.reward([{"decision_id": each["decision_id"]} for each in choices[: 9 * number]])
+                scheduler._visits[NAME] = None
+                await scheduler._visit(Visit(NAME, maintains=number == 3))
+                assert scheduler._runners.peek(NAME).is_loaded == bool(room)
+                site.wait(1)
+            return [(arm["decisions"], arm["mean_reward"]) for arm in (await site.stats())["arms"]]
+
+    assert asyncio.run(run(0)) == asyncio.run(run(2**30))
