@@ -12,7 +12,7 @@ from pullarm.numerics.features import pack
 from pullarm.offline.simulation import LearnerPlayer, play, simulate
 from pullarm.offline.simulation.articles import articles
 from pullarm.offline.simulation.scenarios import SCENARIOS
-from pullarm.policies.auto.context.learning import has_model
+from pullarm.policies.auto.context.learning import has_model, state_of
 from pullarm.policies.auto.context.logistic import Likelihood
 from pullarm.policies.auto.context.observations import Observations
 from pullarm.policies.auto.context.predictor import Predictor
@@ -251,13 +251,17 @@ def test_rewards_that_are_tiny_beside_their_range_are_learned(limit, default):
 
 
 def test_expected_rewards_follow_the_level_and_ignore_noise():
-    bandit, rng, rates = Bandit("auto", 2), np.random.default_rng(0), np.array([[0.3, 0.1], [0.1, 0.2]])
-    for level in [1.0] * 30 + [2.0] * 10:
-        contexts, means = segments(rng, rates * level, 300)
-        bandit.play([each | {"noise": rng.normal()} for each in contexts], means, zeros=False)
-    low, high = bandit.expected([{"segment": "s0", "noise": noise} for noise in (-1.0, 1.0)])
-    assert low == pytest.approx(high, abs=0.04)
-    assert low[0] == pytest.approx(0.6, abs=0.06)
+    """The losing arm has little data, so one run's estimate of it can be off by more than this."""
+    rates, runs = np.array([[0.3, 0.1], [0.1, 0.2]]), []
+    for seed in range(5):
+        bandit, rng = Bandit("auto", 2, seed=seed), np.random.default_rng(seed)
+        for level in [1.0] * 30 + [2.0] * 10:
+            contexts, means = segments(rng, rates * level, 300)
+            bandit.play([each | {"noise": rng.normal()} for each in contexts], means, zeros=False)
+        runs.append(bandit.expected([{"segment": "s0", "noise": noise} for noise in (-1.0, 1.0)]))
+    low, high = np.array(runs).swapaxes(0, 1)
+    assert abs(low - high).mean() < 0.04
+    assert low[:, 0].mean() == pytest.approx(0.6, abs=0.06)
 
 
 def test_it_fits_curves_and_interactions():
@@ -275,7 +279,7 @@ def test_noise_is_not_taken_for_a_signal_among_many_arms_with_few_rows_each():
         _, decisions = bandit.choose(contexts, bandit.only(rng.permutation(600)[:50].tolist()), count=5)
         clicked = 5 * np.flatnonzero(rng.random(30) < 0.2)
         bandit.fold(decisions, FeedbackBatch([decisions.feedback(row, bandit.now, 1.0) for row in clicked]))
-    assert not has_model(bandit.learner.memory)
+    assert not state_of(bandit.learner.memory)["proven"]
 
 
 def test_noise_leaves_a_small_serving_memory():

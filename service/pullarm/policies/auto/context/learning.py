@@ -32,6 +32,8 @@ _NEWS = 3.0
 _BEGIN, _END, _PROVEN = 1.0, 0.0, 4.0
 """The log odds that features matter at which fitting begins, at which it ends, and past which it never
 ends. Good choices earn alike in every context, so the odds may sink again although features matter."""
+_TRY = -1.0
+"""Where one arm may be right, fitting begins unless the odds are below this, as waiting would cost much."""
 _SCREENED_ROWS, _FITTED_ROWS, _ROWS_AN_ARM = 1500, 2500, 8
 """The sample's least size without a model, and its size after merging."""
 _MOST_CELLS, _MOST_FEATURE_BYTES = 2**21, 2**25
@@ -151,9 +153,11 @@ def _learn(memory: Memory, scale: Scale | None) -> None:
     test, matters = None, state["proven"]
     if seen and not matters:
         test = ScoreTest.of_relevance(memory, seen)
-        is_cheap = has_model(memory) or (_is_eager(memory) and one_right.holds(memory, seen))
+        least = _END if has_model(memory) else _BEGIN
+        if not has_model(memory) and _is_eager(memory) and one_right.holds(memory, seen):
+            least = _TRY
         odds = test.log_odds()
-        matters, state["proven"] = odds > (_END if is_cheap else _BEGIN), odds > _PROVEN
+        matters, state["proven"] = odds > least, odds > _PROVEN
         if state["proven"]:
             ScoreTest.start_afresh(memory)
     if scale and seen and matters:
