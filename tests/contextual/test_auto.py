@@ -12,6 +12,7 @@ from pullarm.numerics.features import pack
 from pullarm.offline.simulation import LearnerPlayer, play, simulate
 from pullarm.offline.simulation.articles import articles
 from pullarm.offline.simulation.scenarios import SCENARIOS
+from pullarm.policies.auto.context import fitting
 from pullarm.policies.auto.context.learning import has_model, state_of
 from pullarm.policies.auto.context.logistic import Likelihood
 from pullarm.policies.auto.context.observations import Observations
@@ -33,7 +34,6 @@ def segments(rng, rates, size=200):
         ("mushroom", 30, 0.7),
         ("shuttle", 40, 0.4),
         ("pendigits", 30, 0.7),
-        ("news", 100, 0.8),
         ("mushroom", 60, 0.8),
         ("shuttle", 60, 0.4),
         ("pendigits", 100, 0.55),
@@ -47,9 +47,9 @@ def test_it_has_far_less_regret_than_linucb(name, rounds, most):
 
 
 def test_it_has_less_regret_than_linucb_on_rare_clicks():
-    """One run's regret varies by half, so three are added."""
+    """One run's regret varies by half, so eight are added."""
     auto, linucb = (
-        sum(simulate(policy, SCENARIOS["news"](seed, rounds=100)).regret[-1] for seed in (7, 8, 9))
+        sum(simulate(policy, SCENARIOS["news"](seed, rounds=100)).regret[-1] for seed in range(7, 15))
         for policy in ("auto", "linucb")
     )
     assert auto < 0.8 * linucb
@@ -270,6 +270,23 @@ def test_it_fits_curves_and_interactions():
         points = rng.normal(size=(200, 2))
         regrets.append(bandit.play(points.tolist(), 0.2 + 0.4 * np.eye(2)[(points.prod(axis=1) > 0) * 1]))
     assert sum(regrets[-5:]) < 0.25 * 0.2 * 1000
+
+
+def test_a_flood_is_thinned_without_bias_and_fitted_seldom(monkeypatch):
+    fits = []
+    monkeypatch.setattr(fitting, "refit", lambda *given, refit=fitting.refit: fits.append(1) or refit(*given))
+    bandit, rng = Bandit("auto", 3, uniform_share=0.3), np.random.default_rng(0)
+    rates = np.array([[0.5, 0.3, 0.1], [0.1, 0.3, 0.5]])
+    for number in range(100):
+        if number == 50:
+            fits.clear()
+        contexts, means = segments(rng, rates, 4000)
+        visits = rng.integers(10**6, size=4000).tolist()
+        bandit.play([each | {"n": n} for each, n in zip(contexts, visits, strict=True)], means, zeros=False)
+        bandit.now -= 900
+    assert len(fits) < 50 * 4000 / 8192 / 2
+    contexts = [{"segment": f"s{each}", "n": 500_000} for each in (0, 1)]
+    assert bandit.expected(contexts) == pytest.approx(rates, abs=0.03)
 
 
 def test_noise_is_not_taken_for_a_signal_among_many_arms_with_few_rows_each():

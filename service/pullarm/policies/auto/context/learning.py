@@ -27,6 +27,10 @@ _SCREENING_WAIT = 400
 """Fewer new outcomes seldom prove anything, and a site may have hundreds of bandits this young."""
 _LONGEST_WAIT, _WAIT_AN_ARM, _FEW_ARMS = 8192, 12, 32
 """Outcomes between fits: at most, so that changes are seen, and at least, for each arm past the first few."""
+_FLOOD_MS = 2000
+"""Where the most outcomes between fits come within this time, a fit may wait for all of it."""
+_SURPLUS = 1.3
+"""A sample is merged once it passes its room by this factor. It takes in that much again between fits."""
 _NEWS = 3.0
 """An arm needs about so many rewards' worth of outcomes to be worth a fit of its own."""
 _BEGIN, _END, _PROVEN = 1.0, 0.0, 4.0
@@ -58,7 +62,8 @@ def has_model(memory: Memory) -> bool:
 def state_of(memory: Memory) -> dict[str, Any]:
     if not has_begun(memory):
         counts = dict.fromkeys(
-            ("outcomes", "began", "due", "wait", "forgotten", "top", "lowest", "latest", "search"), 0.0
+            ("outcomes", "began", "due", "wait", "forgotten", "top", "lowest", "latest", "search", "moment"),
+            0.0,
         )
         memory.notes["auto.learning"] = counts | {"proven": False}
     state: dict[str, Any] = memory.notes["auto.learning"]
@@ -105,17 +110,31 @@ def end_step(memory: Memory, scale: Scale | None) -> None:
         due = max(due, state["began"] * (state["began"] > _YOUNG) + _SCREENING_WAIT)
     if settled < due and sample.waiting_bytes < most_waiting:
         return
-    features = set(sample.encoder.groups)
-    sample.take_waiting(skim=not has_model(memory))
-    is_due = has_model(memory) or settled >= due or len(sample.rows) > room
-    if is_due or not features.issuperset(sample.encoder.groups):
+    features, is_due = set(sample.encoder.groups), settled >= due or len(sample.rows) > 2 * _SURPLUS * room
+    if has_model(memory):
+        # A model holds only for the columns that it was fitted with, so they move only before a fit.
+        sample.take_waiting(study=is_due, most_share=_SURPLUS * room / max(state["wait"], 1.0))
+    else:
+        sample.take_waiting(skim=True)
+        is_due = is_due or len(sample.rows) > room or not features.issuperset(sample.encoder.groups)
+    if is_due:
         _learn(memory, scale)
-        remembered = max(settled - state["forgotten"], min(settled, _FITTED_ROWS), 1.0)
-        state["wait"] = _SCREENING_GROWTH * remembered
-        if has_model(memory):
-            usual = min(_FITTING_GROWTH * remembered, _LONGEST_WAIT) / (1 + 10 * state["search"])
-            state["wait"] = max(usual, min(_least_wait(memory), state["wait"]))
-        state["due"] = settled + state["wait"]
+        _schedule(memory, settled, sample.moment)
+
+
+def _schedule(memory: Memory, settled: float, moment: int) -> None:
+    """Sets when to screen or fit next."""
+    state = state_of(memory)
+    remembered = max(settled - state["forgotten"], min(settled, _FITTED_ROWS), 1.0)
+    wait = _SCREENING_GROWTH * remembered
+    if has_model(memory):
+        usual = min(_FITTING_GROWTH * remembered, _LONGEST_WAIT)
+        elapsed = max(moment - state["moment"], _FLOOD_MS / 20)
+        if (flood := (settled - state["due"] + state["wait"]) * _FLOOD_MS / elapsed) > _LONGEST_WAIT:
+            usual = min(wait, flood)
+        usual /= 1 + 10 * state["search"]
+        wait = max(usual, min(_least_wait(memory), wait))
+    state.update(wait=wait, due=settled + wait, moment=moment)
 
 
 def _least_wait(memory: Memory) -> float:
@@ -200,7 +219,7 @@ def _fit(memory: Memory, scale: Scale, seen: Observations, described: Described 
     free, room = seen.places < sample.complete(), _room(memory, sample)
     if not is_logistic:
         free[one_right.examples(seen)] = False
-    if free.sum() > 1.3 * room:
+    if free.sum() > _SURPLUS * room:
         basis = Predictor.of(memory).basis
         points = np.hstack([basis.linear(seen.table) * basis.stretch, seen.arm_features])
         merge(sample, seen, points, rates, leverages, free, room)
