@@ -272,7 +272,7 @@ def test_it_fits_curves_and_interactions():
     assert sum(regrets[-5:]) < 0.25 * 0.2 * 1000
 
 
-def test_a_flood_is_thinned_without_bias_and_fitted_seldom(monkeypatch):
+def test_a_flood_is_learned_without_bias_in_few_fits(monkeypatch):
     fits = []
     monkeypatch.setattr(fitting, "refit", lambda *given, refit=fitting.refit: fits.append(1) or refit(*given))
     bandit, rng = Bandit("auto", 3, uniform_share=0.3), np.random.default_rng(0)

@@ -29,8 +29,8 @@ _LONGEST_WAIT, _WAIT_AN_ARM, _FEW_ARMS = 8192, 12, 32
 """Outcomes between fits: at most, so that changes are seen, and at least, for each arm past the first few."""
 _FLOOD_MS = 2000
 """Where the most outcomes between fits come within this time, a fit may wait for all of it."""
-_SURPLUS = 1.3
-"""A sample is merged once it passes its room by this factor. It takes in that much again between fits."""
+_NEW_ROWS = 2
+"""A fit takes in at most this many times the sample's room. Only a flood brings more."""
 _NEWS = 3.0
 """An arm needs about so many rewards' worth of outcomes to be worth a fit of its own."""
 _BEGIN, _END, _PROVEN = 1.0, 0.0, 4.0
@@ -110,10 +110,14 @@ def end_step(memory: Memory, scale: Scale | None) -> None:
         due = max(due, state["began"] * (state["began"] > _YOUNG) + _SCREENING_WAIT)
     if settled < due and sample.waiting_bytes < most_waiting:
         return
-    features, is_due = set(sample.encoder.groups), settled >= due or len(sample.rows) > 2 * _SURPLUS * room
+    features, is_due = set(sample.encoder.groups), settled >= due
     if has_model(memory):
         # A model holds only for the columns that it was fitted with, so they move only before a fit.
-        sample.take_waiting(study=is_due, most_share=_SURPLUS * room / max(state["wait"], 1.0))
+        is_one_right = Predictor.of(memory).fit.one_right
+        is_due = is_due or is_one_right or len(sample.rows) > 2 * _NEW_ROWS * room
+        sample.take_waiting(study=is_due)
+        if not is_one_right:
+            sample.drop_surplus(_NEW_ROWS * room)
     else:
         sample.take_waiting(skim=True)
         is_due = is_due or len(sample.rows) > room or not features.issuperset(sample.encoder.groups)
@@ -219,7 +223,7 @@ def _fit(memory: Memory, scale: Scale, seen: Observations, described: Described 
     free, room = seen.places < sample.complete(), _room(memory, sample)
     if not is_logistic:
         free[one_right.examples(seen)] = False
-    if free.sum() > _SURPLUS * room:
+    if free.sum() > 1.3 * room:
         basis = Predictor.of(memory).basis
         points = np.hstack([basis.linear(seen.table) * basis.stretch, seen.arm_features])
         merge(sample, seen, points, rates, leverages, free, room)

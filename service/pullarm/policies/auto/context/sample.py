@@ -32,13 +32,14 @@ ROW = np.dtype(
         ("predicted", "<f4"),  # The rate that was expected at the time.
         ("fitted", "<f4"),  # The rate by the latest fit.
         ("merged", "?"),  # Then its weight allows for the level and the slot.
-        ("magnified", "?"),  # Its reward stands for others that were left out.
     ]
 )
 Rows = NDArray[np.void]
 
 _SILENT_FOR_EACH_REWARD = 6
 """So many controls for each case keep six sevenths of the information."""
+_ENOUGH_SILENT = 2500
+"""With more than this at a time, data is plentiful and a fit's time is what counts."""
 _KEPT_WHOLE = 500
 """So many of the first decisions cost too little to thin."""
 _MOST_COLUMNS, _MOST_CELLS = 256, 2_200_000
@@ -127,8 +128,8 @@ class Sample:
         self._put(name, self._rows(name)[kept], self._sums(name)[kept])
         contexts[:] = compress(contexts, kept)
 
-    def take_waiting(self, *, skim: bool = False, study: bool = True, most_share: float = 1.0) -> None:
-        """Moves at most that share of the waiting rows into the sample.
+    def take_waiting(self, *, skim: bool = False, study: bool = True) -> None:
+        """Moves the waiting rows into the sample.
 
         With `study`, the columns follow them. With `skim`, they follow only a few, and fewer are kept.
         """
@@ -145,7 +146,7 @@ class Sample:
         # A reward that comes after its decision was merged or dropped has nothing to be compared with.
         sums[(sums[:, 0] == 0) & (rows["time"] < state["closed"])] = 0.0
         is_open = (rows["time"] == state["moment"]) & (self.unanswered > 1)
-        kept = self._thin(rows, sums, np.flatnonzero((firsts >= held) & ~is_open), skim, most_share)
+        kept = self._thin(sums, (firsts >= held) & ~is_open, skim=skim)
         kept = kept[np.argsort(rows["time"][kept], kind="stable")]
         self._put("auto.rows", rows[kept], sums[kept])
 
@@ -168,21 +169,20 @@ class Sample:
         self._put_readings(readings.astype(np.float32))
         self._follow_arms(rows["arm"].astype(np.int64))
 
-    def _thin(self, rows: Rows, sums: Floats, new: Ints, skim: bool, most_share: float) -> Ints:
+    def _thin(self, sums: Floats, new: Bools, *, skim: bool) -> Ints:
         """Picks the rows to keep, and raises their weights to stand for the others."""
-        state, earns = self._state, sums[new, 1] != 0
-        draws = scattered(state["decisions"] + np.arange(len(new)))
-        state["decisions"] += len(new)
-        state["earning"] += int(earns.sum())
+        state, (weights, gains) = self._state, sums.T
+        silent = np.flatnonzero(new & (gains == 0))
+        ordinals = state["decisions"] + np.arange(len(silent))
+        state["decisions"] += int(new.sum())
+        state["earning"] += int(new.sum()) - len(silent)
         needed = max(_SILENT_FOR_EACH_REWARD * state["earning"], _KEPT_WHOLE)
         if skim:
             needed = min(needed, 2 * _KEPT_WHOLE + state["earning"])
-        shares = np.where(earns, 1.0, min(needed / max(state["decisions"], 1), 1.0))
-        if most_share < 1:
-            shares = _capped(shares, 2 * rows["arm"][new] + earns, most_share * max(sums[new, 0].sum(), 1.0))
-            rows["magnified"][new] = earns & (shares < 1)
-        sums[new] *= ((draws < shares) / shares)[:, None]
-        return np.flatnonzero(sums.any(axis=1))
+        most = max(_ENOUGH_SILENT, int(new.sum()) - len(silent))
+        share = min(needed / max(state["decisions"], 1), most / max(len(silent), 1), 1.0)
+        weights[silent] *= (scattered(ordinals) < share) / share
+        return np.flatnonzero((weights > 0) | (gains != 0))
 
     def table(self, rows: Ints) -> NDArray[np.float32]:
         """These rows' contexts, as the encoder gives them."""
@@ -230,8 +230,21 @@ class Sample:
         rows, kept = self.rows, np.ones(len(self.rows), bool)
         self._state["closed"] = max(self._state["closed"], int(rows["time"][places].max()))
         self.weights[places], self.gains[places], kept[places] = weights, gains, weights > 0
-        rows["merged"][places], rows["magnified"][places], rows["slot"][places] = True, False, 0
+        rows["merged"][places], rows["slot"][places] = True, 0
         self.keep(kept)
+
+    def drop_surplus(self, most: int) -> None:
+        """Keeps about so many complete rows that are not merged. The busiest arms lose some at random."""
+        rows, kept = self.rows, np.ones(len(self.rows), bool)
+        free = np.flatnonzero(~rows["merged"][: self.complete()])
+        if len(free) > most:
+            sizes = np.bincount(rows["arm"][free])
+            ordered = np.sort(sizes)
+            level = ((most - ordered.cumsum() + ordered) / np.arange(len(sizes), 0, -1)).max()
+            draws = scattered(self._state["decisions"] + np.arange(len(free)))
+            kept[free] = draws * sizes[rows["arm"][free]] < level
+            self._state["closed"] = max(self._state["closed"], int(rows["time"][free[-1]]))
+            self.keep(kept)
 
     def ripe(self) -> int:
         """How many rows come before the decisions whose rewards are still awaited."""
@@ -262,16 +275,6 @@ class Sample:
         found = np.isin(self.rows["context"], marks)
         self.keep(~found)
         return bool(found.any())
-
-
-def _capped(shares: Floats, groups: Ints, total: float) -> Floats:
-    """Lowers the shares of the largest groups until all add up to the total, so small groups lose nothing."""
-    if shares.sum() <= total:
-        return shares
-    sizes = np.bincount(groups, shares)
-    ordered = np.sort(sizes)
-    level = ((total - ordered.cumsum() + ordered) / np.arange(len(sizes), 0, -1)).max()
-    return np.asarray(shares * np.minimum(level / sizes[groups], 1.0))
 
 
 def _joined(*parts: Rows) -> Rows:

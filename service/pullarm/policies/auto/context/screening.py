@@ -40,8 +40,7 @@ class ScoreTest:
         residuals = (seen.rewards * tested - exposures * rates) / seen.dispersion
         variances = exposures * rates * (1 - rates) / seen.dispersion
         # Where rewards are rare, one decision's squared residual is mostly chance, so only pairs are trusted.
-        are_several = (seen.weights > 1.5) & (seen.rewards > 0) & ~seen.rows["magnified"]
-        squares = np.where(are_several, variances, residuals**2)
+        squares = np.where((seen.weights > 1.5) & (seen.rewards > 0), variances, residuals**2)
         # A row that stands for many is noisier than they would be. This is the design effect (Kish 1965).
         worth = min((variances.sum() + 1) / (squares.sum() + 1), 1.0)
         by_row = np.array([worth * residuals, worth * variances, worth**2 * squares], np.float32)[:, :, None]
