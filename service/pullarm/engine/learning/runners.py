@@ -28,7 +28,7 @@ class Runners:
         self._by_name.pop(name, None)
 
     def is_surplus(self, runner: Runner) -> bool:
-        """Asked after a visit. Quiet bandits take turns, so the one just visited is the last needed again."""
+        """Quiet bandits take turns, so the one that is being visited is the last to be needed again."""
         if runner.seconds_unused <= _QUIET_SECONDS:
             return False
         sizes = [each.footprint for each in self._by_name.values() if each.is_loaded]
