@@ -32,6 +32,8 @@ def step(client: httpx.Client, site: Site, random: Random) -> None:
                 rewards += [bandit | {"decision_id": slot["decision_id"]} | outcome for outcome in outcomes]
     if rewards:
         _batch(client, "/reward/batch", rewards)
+        # These visitors come far faster than real ones. Reading the statistics waits for the learner.
+        client.get(f"/bandits/{site.bandit}/stats").raise_for_status()
 
 
 def conclusion(client: httpx.Client, site: Site) -> str:
