@@ -25,8 +25,8 @@ from pullarm.policies.memory import Memory
 _CONTEXTS, _ROWS = 2048, 6000
 _USEFUL = 1.1
 """The old model proves that contexts matter if it expects this much more than the best single arm earns."""
-_LEAST_SHARE = 0.01
-"""Every arm is taken to have had at least this share of an even split everywhere."""
+_LEAST_SHARE, _FIRST_DECISIONS = 0.01, 30
+"""Every arm is taken to have had this share of an even split everywhere, after so many even decisions."""
 
 
 def carry_context(memory: Memory, old: Arrays) -> None:
@@ -52,7 +52,8 @@ def carry_context(memory: Memory, old: Arrays) -> None:
     tried = np.linalg.solve(total + (1 + 1e-4 * total[0, 0]) * np.eye(len(total)), grams[:, 0].T).T
     places = np.arange(len(arms)).repeat(max(_ROWS // len(arms), 4))
     drawn = rng.integers(_CONTEXTS, size=len(places))
-    weights = np.maximum(np.vecdot(x[drawn], tried[places]), _LEAST_SHARE / len(arms))
+    least = _LEAST_SHARE / len(arms) + _FIRST_DECISIONS / (total[0, 0] + 1)
+    weights = np.maximum(np.vecdot(x[drawn], tried[places]), least)
     weights *= (grams[:, 0, 0] / np.bincount(places, weights))[places]
     pivot, evidence = rewards.pivot(memory), memory.evidence
     top = float(min(evidence.squares.sum() / (evidence.total.sum() + 1e-300), 1.0))
