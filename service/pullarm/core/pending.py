@@ -80,18 +80,17 @@ class Pending:
         """The middle of each cohort."""
         return np.asarray((self._spans[0] + self._spans[1]) >> 1)
 
-    def pending(self, now: int, weights: Floats | None = None) -> Floats:
-        """For each arm, the sum of 1 - F over its open decisions, each cohort with its weight."""
-        shares = self._open_share(now) * (1 - self.arrived(now, self.times))
-        return (shares if weights is None else shares * weights) @ self._issued
+    def pending(self, now: int, weights: Floats | None = None, stalled_since: int | None = None) -> Floats:
+        """For each arm, the sum of 1 - F over its open decisions, each cohort with its weight.
 
-    def pending_in_a_stall(self, now: int, since: int) -> Floats:
-        """As `pending`, if no reward could have come for the decisions that were made after `since`."""
-        first, last = self._spans[0], self._spans[1]
-        before = np.clip((since + 1 - first) / (last + 1 - first), 0.0, 1.0)
-        return np.asarray(
-            (self._open_share(now) * (1 - before * self.arrived(now, self.times))) @ self._issued
-        )
+        No reward could have come yet for the decisions that were made after `stalled_since`.
+        """
+        arrived = self.arrived(now, self.times)
+        if stalled_since is not None:
+            first, last = self._spans[0], self._spans[1]
+            arrived *= np.clip((stalled_since + 1 - first) / (last + 1 - first), 0.0, 1.0)
+        shares = self._open_share(now) * (1 - arrived)
+        return (shares if weights is None else shares * weights) @ self._issued
 
     def waiting(self, now: int, *, until_closed: bool) -> int:
         """Open decisions with no reward yet, or all open ones. Exact but for the cohort that is closing."""

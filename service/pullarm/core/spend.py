@@ -126,7 +126,7 @@ class Spend:
         if not arms:
             return Forecasts()
         since, rows = self._delays.stalled_since(learner.now), learner.arm_index.rows_of(arms)
-        pending = learner.pending.pending_in_a_stall(learner.now, since)[rows].tolist()
+        pending = learner.pending.pending(learner.now, stalled_since=since)[rows].tolist()
         by_arm = {
             arm: self._forecast(self._accounts[arm], decisions, learner.now)
             for arm, decisions in zip(arms, pending, strict=True)
