@@ -109,6 +109,23 @@ def test_silence_teaches_as_a_zero_does():
     assert simulate("auto", silent).regret[-1] < 1.3 * simulate("auto", told).regret[-1]
 
 
+def test_lucky_first_clicks_do_not_hide_that_one_arm_is_right():
+    for seed in range(24):
+        bandit, rng = Bandit("auto", 10, seed=seed), np.random.default_rng(seed)
+        for _ in range(10):
+            bandit.play(*segments(rng, np.eye(10), 40), zeros=False)
+        assert has_model(bandit.learner.memory)
+
+
+def test_a_context_is_found_in_a_history_that_nearly_always_chose_well():
+    bandit, rng = Bandit("auto", 2), np.random.default_rng(0)
+    for kinds in rng.integers(2, size=(40, 100)):
+        arms = np.where(rng.random(100) < 0.02, 1 - kinds, kinds)
+        clicks = rng.random(100) < np.where(arms == kinds, 0.2, 0.05)
+        bandit.teach([{"kind": kind} for kind in kinds.tolist()], arms.tolist(), clicks)
+    assert has_model(bandit.learner.memory)
+
+
 def test_every_eligible_arm_keeps_a_chance_and_value_counts():
     bandit, rng = Bandit("auto", 3, values=[1.0, 1.0, 5.0]), np.random.default_rng(0)
     for _ in range(20):

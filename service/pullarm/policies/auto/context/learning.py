@@ -89,7 +89,10 @@ def longest_step(memory: Memory) -> float:
     """In rows, so that a fit that is due need not wait long."""
     if has_model(memory):
         return float(4 + state_of(memory)["wait"] / 4)
-    return 16 + state_of(memory)["wait"] / 4 if has_begun(memory) and _is_eager(memory) else np.inf
+    if not has_begun(memory) or state_of(memory)["outcomes"] >= _YOUNG:
+        return np.inf
+    # Chance may hide at first that a bandit should be eager, so it is asked again a few times.
+    return float(16 + state_of(memory)["wait"] / 4 if _is_eager(memory) else _YOUNG / 4)
 
 
 def _is_eager(memory: Memory) -> bool:

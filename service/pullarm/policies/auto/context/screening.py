@@ -40,7 +40,8 @@ class ScoreTest:
         residuals = (seen.rewards * tested - exposures * rates) / seen.dispersion
         variances = exposures * rates * (1 - rates) / seen.dispersion
         # Where rewards are rare, one decision's squared residual is mostly chance, so only pairs are trusted.
-        squares = np.where((seen.weights > 1.5) & (seen.rewards > 0), variances, residuals**2)
+        as_clicks = (seen.rewards * tested * (1 - 2 * rates) + exposures * rates**2) / seen.dispersion
+        squares = np.where(_is_joined(seen), np.maximum(as_clicks, 0.0), residuals**2)
         # A row that stands for many is noisier than they would be. This is the design effect (Kish 1965).
         worth = min((variances.sum() + 1) / (squares.sum() + 1), 1.0)
         by_row = np.array([worth * residuals, worth * variances, worth**2 * squares], np.float32)[:, :, None]
@@ -55,6 +56,8 @@ class ScoreTest:
             columns[:, :-1] -= (exposures / exposures.sum()).astype(np.float32) @ columns[:, :-1]
         self._sums = np.zeros((memory.rows, 3, len(self._keys)), np.float32)
         self._sums[seen.served] = np.stack([seen.sum_by_arm(each) for each in _parts(columns, by_row)], 1)
+        if not by_arm:
+            self._sums[seen.served, 1:] -= _spent_on_means(seen, columns, by_row[1])[:, None]
         if keys := memory.notes.get("auto.scores"):
             past = realigned(memory["auto.scores"].reshape(-1, len(keys)), keys, self._keys)
             self._sums += past.reshape(self._sums.shape)
@@ -111,6 +114,21 @@ class ScoreTest:
 def _parts(columns: Singles, by_row: Singles) -> list[Singles]:
     squared = columns * columns
     return [columns * by_row[0], squared * by_row[1], squared * by_row[2]]
+
+
+def _is_joined(seen: Observations) -> Bools:
+    """Which rows surely hold several decisions. A silent row may be one that stands for others."""
+    return (seen.weights > 1.5) & (seen.rewards > 0)
+
+
+def _spent_on_means(seen: Observations, columns: Singles, variances: Singles) -> Singles:
+    """The information that an arm's own mean takes up, where the arm is mostly shown to one kind of visitor.
+
+    Only pairs of decisions count, so it averages zero where visitors get their arms at random.
+    """
+    weighted = columns * variances
+    pairs = seen.sum_by_arm(weighted) ** 2 - seen.sum_by_arm(weighted**2 * ~_is_joined(seen)[:, None])
+    return np.asarray(pairs / (seen.sum_by_arm(variances) + _BORROWED))
 
 
 def _log_bayes_factors(sums: Singles, share: float) -> Floats:
