@@ -15,8 +15,11 @@ from pullarm.policies.memory import Memory
 from pullarm.policies.parts.linear.choice import allocate
 from pullarm.policies.parts.shares import normalised
 
-_OPTIMISM, _SOFTNESS = 0.35, 0.025
+_OPTIMISM, _SOFTNESS = 0.22, 0.025
 """In deviations. Both are low, as varied contexts explore by themselves (Bastani and others 2021)."""
+_DOUBT = 0.3
+"""An arm's softness grows by this share of its bonus, as in Maillard sampling (Bian and Jun 2022). An arm
+that may be the best then keeps a probability that is large enough for `evaluate` to weigh."""
 _NEGLECT = 2.0
 """The squared bonus grows with the log of how far an arm lags in data, as in MOSS (Audibert 2009)."""
 _ASPIRATION, _RESTLESSNESS = 0.6, 2.2
@@ -122,6 +125,7 @@ class _Candidates:
 def _soft_maximum(scores: Floats, bonuses: Floats) -> Floats:
     bounds = scores + bonuses
     bounds -= np.maximum.reduce(bounds, 1, keepdims=True)
+    bounds /= 1 + _DOUBT * bonuses
     np.exp(np.maximum(bounds, -80, out=bounds), out=bounds)  # Lower ones would be slow to work out.
     bounds /= np.add.reduce(bounds, 1, keepdims=True)
     return bounds

@@ -33,7 +33,7 @@ _NEW_ROWS = 2
 """A fit takes in at most this many times the sample's room. Only a flood brings more."""
 _NEWS = 3.0
 """An arm needs about so many rewards' worth of outcomes to be worth a fit of its own."""
-_BEGIN, _END, _PROVEN = 1.0, 0.0, 4.0
+_BEGIN, _END, _PROVEN = 2.0, 0.0, 4.0
 """The log odds that features matter at which fitting begins, at which it ends, and past which it never
 ends. Good choices earn alike in every context, so the odds may sink again although features matter."""
 _TRY = -1.0
