@@ -10,6 +10,13 @@ def plain_redis():
         yield server
 
 
+@pytest.fixture
+def server():
+    """A Redis for one test alone, which may break it."""
+    with RedisServer() as running:
+        yield running
+
+
 @pytest.fixture(scope="session")
 def valkey():
     if not find_program("valkey-server"):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pullarm.store.base import Checkpoint, Increment, MarkWrite, Position, Retention, WriteConflict
-from tests.support.stores import add, create, marks_of, read_all, state_of, trim_all
+from tests.support.stores import HOUR, add, create, marks_of, read_all, state_of, trim_all
 
 KEYS = [bytes([n]) * n for n in range(1, 9)]
 
@@ -29,11 +29,11 @@ async def history(store, seed):
                     key,
                     rng.randbytes(rng.randrange(80)) if rng.random() < 0.8 else None,
                     rng.choice([None, 0, *[mark.version if mark else 0] * 4]),
-                    rng.choice([0, 0, 3_600_000]),
+                    rng.choice([0, 0, HOUR]),
                 )
                 for key, mark in rng.sample(list(zip(KEYS, marks, strict=False)), rng.randrange(4))
             ]
-            counters = [Increment(b"counter", rng.randrange(-2, 9), 40, 3_600_000)] * rng.randrange(2)
+            counters = [Increment(b"counter", rng.randrange(-2, 9), 40, HOUR)] * rng.randrange(2)
             try:
                 await add(store, view, rng.randbytes(rng.randrange(200)), *writes, increments=counters)
             except WriteConflict:

@@ -15,9 +15,18 @@ from pullarm.store.backup.archive import BackupError
 from pullarm.store.backup.restoring import restore
 from pullarm.store.backup.saving import back_up
 from pullarm.store.base import START, Checkpoint, MarkWrite, StoreRefused, StoreUnavailable, View
-from tests.support.stores import EVERYTHING, add, create, marks_of, new_record, read_all, state_of, trim_all
+from tests.support.stores import (
+    EVERYTHING,
+    HOUR,
+    add,
+    create,
+    marks_of,
+    new_record,
+    read_all,
+    state_of,
+    trim_all,
+)
 
-HOUR = 3_600_000
 KEYS = [b"k%d" % n for n in range(40)]
 
 

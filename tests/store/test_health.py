@@ -5,16 +5,9 @@ import pytest
 from pullarm.engine.health import Health
 from pullarm.store.base import MarkWrite, StaleRevision, StoreUnavailable, WriteConflict
 from pullarm.store.redis import keys
-from tests.support.redis_servers import RedisServer
 from tests.support.stores import add, create, new_record
 
 CLAIM = MarkWrite(b"claim", b"", 0)
-
-
-@pytest.fixture
-def server():
-    with RedisServer() as running:
-        yield running
 
 
 @pytest.fixture

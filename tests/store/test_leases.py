@@ -5,9 +5,7 @@ import asyncio
 import pytest
 
 from pullarm.store.base import Finished, Work
-from tests.support.stores import create
-
-HOUR = 3_600_000
+from tests.support.stores import HOUR, create
 
 
 @pytest.fixture(autouse=True)

@@ -92,23 +92,20 @@ async def test_a_migration_goes_on_after_an_interruption_at_any_step(store, trut
     assert await contents(store) == await contents(truth)
 
 
-async def test_what_the_last_release_would_touch_first_is_gone(store, backend, tmp_path):
+async def test_the_last_release_cannot_use_a_migrated_store(store, backend, tmp_path):
     await store.check()
     if not backend[1]:
         with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, pytest.raises(sqlite3.OperationalError):
             db.execute("SELECT * FROM logs")
-    for server in backend[1]:
-        for key in server.command("KEYS", "*"):
-            if key.rpartition(b":")[2] in (
-                b"meta",
-                b"names",
-                b"log",
-                b"marks",
-                b"kept",
-                b"chunks",
-                b"visits",
-            ):
-                assert server.command("GET", key) == b"moved to format 2"
+    else:
+        old_parts = {b"meta", b"names", b"log", b"marks", b"kept", b"chunks", b"visits"}
+        left = {
+            server.command("GET", key)
+            for server in backend[1]
+            for key in server.command("KEYS", "*")
+            if key.rpartition(b":")[2] in old_parts
+        }
+        assert left == {b"moved to format 2"}
 
 
 async def test_a_backup_leaves_the_old_store_as_it_is(backend, truth, connect, tmp_path):

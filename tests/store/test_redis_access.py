@@ -2,13 +2,13 @@
 
 import re
 import traceback
-from pathlib import Path
 
 import pytest
 import trustme
 
 from pullarm.store.base import Checkpoint, Finished, MarkWrite, StoreRefused, StoreUnavailable
 from pullarm.store.redis.url import parse_target
+from tests.support.pages import ROOT
 from tests.support.redis_servers import HOST, RedisServer, free_port, wait_until
 from tests.support.stores import add, create, read_all, trim_all
 
@@ -58,7 +58,7 @@ def test_a_bad_url_is_refused_without_being_quoted(url, cause):
 
 
 async def test_the_documented_acl_is_enough(connect):
-    page = (Path(__file__).parents[2] / "docs" / "redis.md").read_text()
+    page = (ROOT / "docs/redis.md").read_text()
     rule = re.search(r"ACL SETUSER pullarm[^`]*", page)[0].replace("PASSWORD", PASSWORD).replace("\\", "")
     with RedisServer(password="root") as server:
         server.command(*rule.replace("'", "").split())

@@ -29,12 +29,6 @@ from tests.support.redis_servers import HOST, RedisCluster, RedisServer, Sentine
 from tests.support.stores import add, create, marks_of, new_record, read_all, state_of, trim_all
 
 
-@pytest.fixture
-def server():
-    with RedisServer() as running:
-        yield running
-
-
 async def eventually(operation):
     async with asyncio.timeout(60):
         while True:

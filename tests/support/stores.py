@@ -9,6 +9,7 @@ from pathlib import Path
 from pullarm.store.base import START, Append, Record, Retention, View
 from pullarm.store.opening import open_store
 
+HOUR = 3_600_000
 EVERYTHING = Retention(limit=2**40, older_than=2**45, until_trimmed_bytes=0)
 _turns = itertools.count(1)
 
