@@ -74,10 +74,8 @@ def test_dots_set_a_field_inside_another(pullarm, bandit):
 
 
 def test_explain_names_the_feature_that_matters(pullarm, service):
-    name, visitors = (
-        service.create(policy="linucb"),
-        [{"likes": "ab"[n % 2], "noise": n % 7} for n in range(600)],
-    )
+    name = service.create(policy="linucb")
+    visitors = [{"likes": "ab"[n % 2], "noise": n % 7} for n in range(600)]
     assert "no model" in pullarm("bandits", "explain", name)
     choices = service.batch("choose", name, [{"context": context} for context in visitors])
     pairs = zip(choices, visitors, strict=True)

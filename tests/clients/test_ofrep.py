@@ -9,17 +9,13 @@ from openfeature.evaluation_context import EvaluationContext
 
 from tests.support.node import node_app, run
 from tests.support.redis_servers import RedisServer, wait_until
-from tests.support.service import Service
+from tests.support.service import Service, bearer
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 
 
 def key_for(service, *bandits, role="decide"):
     return service.call("POST", "/keys", {"name": "app", "role": role, "bandits": bandits})["key"]
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
 
 
 def evaluate(service, name, **context):

@@ -23,7 +23,7 @@ from tests.console.steps import (
 )
 from tests.support.node import client_copy, node_app, run
 from tests.support.programs import require
-from tests.support.service import clean_environment
+from tests.support.service import bearer, clean_environment
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_revenue_test_from_plain_words_to_working_code(page, service, visit, n
     press(dialog(page), "Make key")
     key = dialog(page).locator("pre").inner_text()
     press(page, "I have copied it")
-    grant = service.call("GET", "/keys/self", headers={"Authorization": f"Bearer {key}"})
+    grant = service.call("GET", "/keys/self", headers=bearer(key))
     assert (grant["role"], grant["bandits"]) == ("decide", [bandit])
 
     check, choose, reward = code(page, "curl")

@@ -10,11 +10,6 @@ from tests.support.experiments import Trial, check_agreement, clicked, report_on
 EVEN = [0.5, 0.5]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("kind", adjustment.KINDS)
 def test_a_telling_context_narrows_the_interval_and_a_useless_one_does_not_widen_it(kind):
     useful, useless = (

@@ -12,11 +12,6 @@ EVEN = [0.5, 0.5]
 REFUND = {"refund": {"goal": "min", "guardrail": True}}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def events(rng, batch, rates):
     return rng.random(len(batch.outcomes)) < np.take(rates, batch.decisions.arm)
 

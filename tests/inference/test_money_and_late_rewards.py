@@ -16,11 +16,6 @@ from tests.support.experiments import (
 EVEN = [0.5, 0.5]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("defined", [True, False], ids=["in the definition", "in requests"])
 def test_where_arms_have_values_the_report_speaks_in_money(rng, defined):
     arms = [{"id": "cheap", "value": 0.05}, {"id": "dear", "value": 2.0}] if defined else ["cheap", "dear"]

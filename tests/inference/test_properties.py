@@ -66,7 +66,7 @@ def figures(report):
     return np.array([report.lift, report.baseline.lift, *textbook, *np.ravel(rows)], float)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(
     st.integers(0, 10**6),
     st.sampled_from(RANGES),
@@ -102,7 +102,7 @@ def test_any_log_gives_one_sound_report_however_it_is_cut(seed, reward_range, le
     check_agreement(report)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.sets(st.sampled_from("abcd")), st.sampled_from(["split", "auto"]))
 def test_pausing_promotes_nobody(seed, paused, policy):
     rng = np.random.default_rng(seed)

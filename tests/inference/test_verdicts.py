@@ -18,11 +18,6 @@ from tests.support.experiments import (
 EVEN = [0.5, 0.5]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def exactly(arms, rates, each):
     """An even split in which each arm has exactly its rate."""
     chosen = np.arange(each * len(arms)) % len(arms)

@@ -14,13 +14,9 @@ from pullarm.offline.evaluation.loaded_log import LoadedLog
 from pullarm.offline.evaluation.results import ESTIMATORS
 from pullarm.offline.logs.layout import Layout
 from pullarm.policies.registry import POLICIES, parse_policy
-from tests.support.logs import clicks, evaluation, run, split, write_csv, write_lines
+from tests.support.logs import clicks, covers, evaluation, run, split, write_csv, write_lines
 
 DATA = Path(__file__).parents[1] / "data"
-
-
-def covers(estimate, truth):
-    return estimate["interval"][0] <= truth <= estimate["interval"][1]
 
 
 def two_audiences(count, seed=0):

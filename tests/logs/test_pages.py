@@ -6,14 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.evaluation import own_log
-from tests.support.logs import evaluation, run, split, write_lines
+from tests.support.logs import covers, evaluation, run, split, write_lines
 
 RATES = {"a": 0.1, "b": 0.3, "c": 0.6}
 POSITION_BIAS = [1, 0.5]
-
-
-def covers(estimate, truth):
-    return estimate["interval"][0] <= truth <= estimate["interval"][1]
 
 
 def even_pages(count, seed=0):

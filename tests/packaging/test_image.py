@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.node import ROOT, run
+from tests.support.node import run
+from tests.support.pages import ROOT
 from tests.support.redis_servers import free_port, wait_until
 from tests.support.service import clean_environment
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support.node import ROOT, run
+from tests.support.node import run
+from tests.support.pages import ROOT
 from tests.support.service import Service, clean_environment
 
 UV = sys.executable, "-m", "uv", "--quiet"

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.node import ROOT, run
-from tests.support.pages import blocks
+from tests.support.node import run
+from tests.support.pages import ROOT, blocks
 from tests.support.programs import require
 from tests.support.service import Service
 

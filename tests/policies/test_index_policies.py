@@ -80,7 +80,7 @@ def test_requests_with_their_own_arms_get_what_the_rule_gives_in_turn(policy, ru
     ] == wanted
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@settings(max_examples=30)
 @given(arms=st.integers(1, 3000), decisions=st.integers(1, 1000), spread=st.sampled_from([0.01, 1, 100]))
 def test_water_filling_equals_the_greedy_loop(arms, decisions, spread):
     rng = np.random.default_rng(arms)

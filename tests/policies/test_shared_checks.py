@@ -82,7 +82,7 @@ STEPS = st.lists(
 
 
 @policies()
-@settings(max_examples=8, deadline=None, derandomize=True, database=None)
+@settings(max_examples=8)
 @given(steps=STEPS, seed=st.integers(0, 999))
 def test_any_history_gives_distributions_that_a_checkpoint_keeps(name, steps, seed):
     rng, refused = np.random.default_rng(seed), POLICIES[name].refuses

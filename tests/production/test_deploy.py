@@ -11,10 +11,11 @@ import typer.main
 import yaml
 
 from pullarm.cli.main import app
+from tests.support.pages import ROOT
 from tests.support.redis_servers import RedisServer
-from tests.support.service import clean_environment
+from tests.support.service import bearer, clean_environment
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 KUSTOMIZATION = yaml.safe_load((DEPLOY / "kubernetes" / "kustomization.yaml").read_text())
 RESOURCES = [
@@ -25,9 +26,8 @@ RESOURCES = [
 
 
 def container(kind):
-    return next(each for each in RESOURCES if each["kind"] == kind)["spec"]["template"]["spec"]["containers"][
-        0
-    ]
+    resource = next(each for each in RESOURCES if each["kind"] == kind)
+    return resource["spec"]["template"]["spec"]["containers"][0]
 
 
 def test_compose_follows_its_schema_and_mounts_what_exists():
@@ -70,6 +70,6 @@ def test_the_metrics_key_is_made_once_and_can_only_read(redis_service, tmp_path)
         subprocess.run(command, env=environment, check=True)
         keys.add(file.read_text().strip())
     (key,) = keys
-    headers = {"Authorization": f"Bearer {key}"}
+    headers = bearer(key)
     assert redis_service.http.get("/metrics", headers=headers).status_code == 200
     redis_service.call("GET", "/keys", status=403, headers=headers)

@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -155,8 +155,7 @@ def test_a_service_that_starts_before_its_store_becomes_ready_and_logs_json():
 
     with RedisServer(password=PASSWORD) as redis:
         redis.stop()
-        service = Service(redis_url=redis.url)
-        try:
+        with closing(Service(redis_url=redis.url)) as service:
             service.start(wait=False)
             service.wait_until_ready("/healthz")
             service.call("GET", "/readyz", status=503)
@@ -169,5 +168,3 @@ def test_a_service_that_starts_before_its_store_becomes_ready_and_logs_json():
             )
             assert "cannot be reached" in service.log
             assert PASSWORD not in service.log
-        finally:
-            service.__exit__()

@@ -9,13 +9,13 @@ import pytest
 
 from tests.production.make_fixture import counts, populate, pullarm
 from tests.support.redis_servers import RedisServer, wait_until
-from tests.support.service import Service
+from tests.support.service import Service, bearer
 
 DIRECTORY = Path(__file__).parent / "format_1"
 
 
 def check(service, expected):
-    reader = {"Authorization": f"Bearer {expected['reader']}"}
+    reader = bearer(expected["reader"])
     wait_until(lambda: service.http.get("/bandits", headers=reader).status_code == 200, "the stored key")
     for name, bandit in expected["bandits"].items():
         assert counts(service, name) == bandit["counts"]

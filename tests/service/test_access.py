@@ -9,7 +9,7 @@ import pytest
 from pullarm.engine.admin.keys import Keys, KeySettings
 from pullarm.store.opening import open_store
 from tests.support.redis_servers import wait_until
-from tests.support.service import Service
+from tests.support.service import Service, bearer
 
 
 def make_key(service, role, **fields):
@@ -53,9 +53,7 @@ def test_a_key_covers_its_own_bandits_only(service):
     mine, other = service.create(), service.create()
     decide, read = (make_key(service, role, bandits=[mine])["key"] for role in ("decide", "read"))
     body = {"requests": [{"bandit": mine}, {"bandit": other}]}
-    results = service.call("POST", "/choose/batch", body, headers={"Authorization": f"Bearer {decide}"})[
-        "results"
-    ]
+    results = service.call("POST", "/choose/batch", body, headers=bearer(decide))["results"]
     assert [each.get("status") for each in results] == [None, 403]
     listed = service.call("GET", "/bandits", headers={"Authorization": f"bearer {read}"})["bandits"]
     assert [each["name"] for each in listed] == [mine]
@@ -84,7 +82,7 @@ def test_the_store_holds_no_key(sqlite_service):
 def test_a_key_can_ask_what_it_may_do(sqlite_service):
     settings = {"name": "ops", "role": "read", "bandits": ["a", "b"], "requests_per_second": 50}
     made = sqlite_service.call("POST", "/keys", settings)
-    own = sqlite_service.call("GET", "/keys/self", headers={"Authorization": f"Bearer {made['key']}"})
+    own = sqlite_service.call("GET", "/keys/self", headers=bearer(made["key"]))
     assert own == settings | {"id": made["id"]}
 
 

@@ -56,7 +56,7 @@ def test_a_budget_holds_when_its_learner_is_killed_with_clicks_on_their_way(shar
     assert 190 <= sum(map(len, clicks)) <= 204
 
 
-def test_a_definition_with_every_new_field_goes_back_as_it_came(service):
+def test_a_definition_with_ad_and_experiment_fields_goes_back_as_it_came(service):
     metrics = {"refund": {"goal": "min", "guardrail": True}, "plain": {}}
     name = service.create(
         [AD, "b"], metrics=metrics, segments=["os"], serve="b", coverage=0.5, baseline_share=0.1

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tests.support.logs import log_of
 from tests.support.redis_servers import wait_until
 from tests.support.service import arm_counts
 
@@ -21,10 +22,6 @@ def teach(service, name, reward_of, requests):
     assert {receipt.get("status") for receipt in service.batch("reward", name, rewards)} == {"recorded"}
     service.stats(name)
     return choices
-
-
-def log_rows(service, name):
-    return [json.loads(line) for line in service.http.get(f"/bandits/{name}/log").text.splitlines()]
 
 
 def test_a_choice_has_its_payload_and_the_chance_that_it_was_drawn_with(service):
@@ -145,7 +142,7 @@ def test_a_unit_keeps_its_arm_when_weights_change_and_when_its_calls_race(servic
 def test_only_split_keeps_a_unit_after_its_window_and_the_log(service, policy, decisions):
     name = service.create(policy=policy, reward_window_seconds=1, retention_bytes=0)
     first = service.choose(name, unit="ann")
-    wait_until(lambda: not log_rows(service, name), "the trim")
+    wait_until(lambda: not log_of(service, name), "the trim")
     assert (service.choose(name, unit="ann") == first) == (decisions == 1)
     assert service.stats(name)["decisions"] == decisions
 
@@ -223,7 +220,7 @@ def test_features_persist_and_a_decision_learns_from_its_own(service, replica):
         replica.choose(name, arms=[{"id": "n", "features": bad}, {"id": "m", "features": good}])["arm"] == "m"
     )
     replica.choose(name, arms=["x"])
-    logged = [row["arms"][0]["features"] for row in log_rows(service, name)]
+    logged = [row["arms"][0]["features"] for row in log_of(service, name)]
     assert logged == [good] * 31 + [bad] * 3
     assert "has 2 numbers" in service.choose(name, 422, arms=[{"id": "x", "features": [1, 2]}])["detail"]
 
@@ -244,6 +241,8 @@ def test_a_caller_who_hangs_up_harms_no_one(service):
 
     with ThreadPoolExecutor(16) as pool:
         jobs = [(pool.submit(hang_up, number), pool.submit(stay, number)) for number in range(100)]
+    for hung_up, _ in jobs:
+        hung_up.result()
     assert [(job.result()["decision_id"], job.result()["arm"]) for _, job in jobs] == [
         (str(number), "b") for number in range(100)
     ]

@@ -1,5 +1,7 @@
 """The Prometheus page, with several workers and with arms that come and go."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.support.redis_servers import RedisServer, wait_until
@@ -94,8 +96,7 @@ def test_requests_cannot_make_route_series(sqlite_service):
 
 def test_a_replica_waits_for_its_store():
     redis = RedisServer()
-    orphan = Service(redis_url=redis.url)
-    try:
+    with closing(Service(redis_url=redis.url)) as orphan:
         orphan.start(wait=False)
         orphan.wait_until_ready("/healthz")
         assert orphan.http.get("/readyz").status_code == 503
@@ -104,8 +105,6 @@ def test_a_replica_waits_for_its_store():
         with redis:
             orphan.wait_until_ready()
             assert orphan.call("GET", "/readyz")["store"] == "ok"
-    finally:
-        orphan.__exit__()
 
 
 def test_readyz_and_the_metrics_name_a_command_that_redis_refuses():

@@ -5,7 +5,7 @@ import pytest
 from pullarm.api import rate_limits
 from pullarm.core.errors import RateLimited
 from pullarm.engine.admin.keys import Grant
-from tests.support.service import Service
+from tests.support.service import Service, bearer
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 PAGE = {"Origin": "https://shop.example"}
@@ -20,14 +20,10 @@ def make_key(service, role="browser", **fields):
     return service.call("POST", "/keys", {"name": "page", "role": role, **fields})
 
 
-def bearer(made):
-    return {"Authorization": f"Bearer {made['key']}"}
-
-
 def test_a_page_chooses_exposes_and_rewards(service):
     name, made = service.create(require_exposure=True), make_key(service)
     assert made["requests_per_second"] == 1000
-    headers, ids = bearer(made) | PAGE, {"bandit": name, "unit": "u"}
+    headers, ids = bearer(made["key"]) | PAGE, {"bandit": name, "unit": "u"}
     service.call("POST", "/choose", ids | {"context": {"device": "ios"}, "arms": ["a"]}, headers=headers)
     assert service.call("POST", "/expose", ids, headers=headers) == {"status": "recorded"}
     beacon = {"params": {"key": made["key"]}, "headers": {"Authorization": ""} | PAGE}
@@ -52,7 +48,7 @@ def test_a_page_chooses_exposes_and_rewards(service):
     ],
 )
 def test_a_browser_key_cannot_change_a_bandit(service, fields, status, named):
-    name, headers = service.create(open_arms=True), bearer(make_key(service))
+    name, headers = service.create(open_arms=True), bearer(make_key(service)["key"])
     request = {"bandit": name, **fields}
     alone = service.call("POST", "/choose", request, status, headers=headers)
     assert named in alone["detail"]
@@ -60,12 +56,12 @@ def test_a_browser_key_cannot_change_a_bandit(service, fields, status, named):
         alone
     ]
     assert service.stats(name)["decisions"] == 0
-    service.choose(name, context=[1, 2, 3])
+    service.choose(name, context=[1, 2, 3])  # A refused vector has not fixed the length.
 
 
 def test_a_browser_keys_calls_are_small(service):
     name = service.create(range(10))
-    headers, plain = bearer(make_key(service, bandits=[name])), {"bandit": name}
+    headers, plain = bearer(make_key(service, bandits=[name])["key"]), {"bandit": name}
     for path, body, limit in [
         ("/choose/batch", {"requests": [plain] * 51}, "50 items"),
         ("/reward/batch", {"requests": [{}] * 51}, "50 items"),
@@ -74,7 +70,7 @@ def test_a_browser_keys_calls_are_small(service):
         (f"{FLAGS}/{name}", {"context": {"text": "x" * 5_000}}, "4 KiB"),
     ]:
         assert limit in str(service.call("POST", path, body, 413, headers=headers))
-    wide = bearer(make_key(service, bandits=[name, *map(str, range(100))]))
+    wide = bearer(make_key(service, bandits=[name, *map(str, range(100))])["key"])
     assert "100 flags" in service.call("POST", FLAGS, {}, 413, headers=wide)["errorDetails"]
     assert service.stats(name)["decisions"] == 0
     service.call("POST", "/choose/batch", {"requests": [plain | {"count": 2}] * 50}, headers=headers)
@@ -84,12 +80,12 @@ def test_a_browser_keys_calls_are_small(service):
 def test_a_decide_key_is_refused_from_a_page_and_in_a_url(service, path):
     made = make_key(service, "decide")
     for options in (
-        {"headers": bearer(made) | PAGE},
+        {"headers": bearer(made["key"]) | PAGE},
         {"headers": {"Authorization": ""}, "params": {"key": made["key"]}},
     ):
         assert "browser role" in str(service.call("POST", path, {}, 403, **options))
     # Node's fetch sends this header too, and is no page.
-    headers = bearer(made) | {"Sec-Fetch-Mode": "cors"}
+    headers = bearer(made["key"]) | {"Sec-Fetch-Mode": "cors"}
     service.call("POST", "/choose", {"bandit": service.create()}, 200, headers=headers)
 
 
@@ -97,7 +93,7 @@ def test_past_its_rate_a_key_gets_429_on_every_worker_and_other_keys_do_not():
     with Service("--workers", 2) as service:
         service.http.headers["Connection"] = "close"
         name = service.create()
-        slow, other = (bearer(make_key(service, requests_per_second=0.01)) for _ in range(2))
+        slow, other = (bearer(make_key(service, requests_per_second=0.01)["key"]) for _ in range(2))
         replies = [service.http.post("/choose", json={"bandit": name}, headers=slow) for _ in range(30)]
         assert [reply.status_code for reply in replies] == [200] + [429] * 29
         assert replies[1].json()["code"] == "rate_limited"

@@ -52,5 +52,9 @@ def evaluation(path, *policies, options=()):
     return json.loads(run("evaluate", path, *arguments, *options, "--json").stdout)
 
 
+def covers(estimate, truth):
+    return estimate["interval"][0] <= truth <= estimate["interval"][1]
+
+
 def split(**weights):
     return {"type": "split", "weights": weights}

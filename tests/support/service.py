@@ -23,6 +23,10 @@ def clean_environment(**variables):
     return {name: value for name, value in os.environ.items() if not name.startswith("PULLARM_")} | variables
 
 
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
 class Service:
     """`with Service("--workers", 2, redis_url=...) as service:`. By default it has its own SQLite."""
 
@@ -38,7 +42,7 @@ class Service:
         store = ["--redis-url", redis_url] if redis_url else ["--data-dir", self.data_dir]
         self._arguments = [*map(str, ["--port", self.port, *store, *arguments])]
         self._env = clean_environment(PULLARM_ADMIN_KEY=key or "", TMPDIR=self._scratch.name, **(env or {}))
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        headers = bearer(key) if key else {}
         self.http = httpx.Client(
             base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False
         )
@@ -48,11 +52,14 @@ class Service:
         try:
             self.start()
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self.kill()
         self.http.close()
         self._scratch.cleanup()

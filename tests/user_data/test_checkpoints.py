@@ -12,7 +12,7 @@ from tests.support.engine import NAME, LocalEngine
 from tests.support.every_policy import advice_for, arms_for, spec_for
 from tests.support.stores import read_all, state_of
 
-CONTEXTUAL = [name for name, kind in POLICIES.items() if kind.contextual and "context" not in kind.refuses]
+CONTEXTUAL = [name for name, kind in POLICIES.items() if kind.contextual]
 
 
 async def stored(site):

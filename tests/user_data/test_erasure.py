@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from pullarm.cli.main import app
 from tests.support.redis_servers import RedisServer, wait_until
-from tests.support.service import Service
+from tests.support.service import Service, bearer
 from tests.support.stores import raw_bytes, state_in
 
 USER, COOKIE, MARKED = "ann/../@example é", "cookie-of-hers", "marked-value"
@@ -116,9 +116,7 @@ def test_a_key_reaches_only_its_own_bandits_and_needs_the_role(service):
 
     def as_key(method, role, status):
         key = service.call("POST", "/keys", {"name": "k", "role": role, "bandits": [mine, "unmade"]})["key"]
-        return service.call(
-            method, f"/units/{mine}", status=status, headers={"Authorization": f"Bearer {key}"}
-        )
+        return service.call(method, f"/units/{mine}", status=status, headers=bearer(key))
 
     as_key("GET", "decide", 403)
     as_key("DELETE", "read", 403)

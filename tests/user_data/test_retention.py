@@ -1,15 +1,11 @@
 """How long the log is kept, through a real service."""
 
-import json
 import random
 
+from tests.support.logs import log_of
 from tests.support.redis_servers import RedisServer, wait_until
 from tests.support.service import Service
 from tests.support.stores import state_in
-
-
-def rows_of(service, name):
-    return [json.loads(line) for line in service.http.get(f"/bandits/{name}/log").text.splitlines()]
 
 
 def test_packed_rows_keep_their_rewards_ids_and_cursors(service):
@@ -20,9 +16,9 @@ def test_packed_rows_keep_their_rewards_ids_and_cursors(service):
         ids.append(choice["decision_id"])
         if n % 10 == 0:
             service.http.post("/reward", json={"bandit": name, "decision_id": ids[-1], "reward": 1})
-    before, stats = rows_of(service, name), service.stats(name)
+    before, stats = log_of(service, name), service.stats(name)
     wait_until(lambda: state_in(service, name).packed >= 100, "packing")
-    after = rows_of(service, name)
+    after = log_of(service, name)
     assert [(row["decision_id"], row["cursor"], row["context"]) for row in after] == [
         (row["decision_id"], row["cursor"], row["context"]) for row in before
     ]
@@ -37,7 +33,7 @@ def test_a_limit_in_bytes_is_honoured_and_reported(service):
     name = service.create(reward_window_seconds=1, retention_bytes=5000)
     for _ in range(60):
         service.choose(name)
-    wait_until(lambda: 0 < len(rows_of(service, name)) < 40, "the trimming")
+    wait_until(lambda: 0 < len(log_of(service, name)) < 40, "the trimming")
     wait_until(lambda: service.metric("pullarm_log_incomplete", bandit=name) == 1, "the gauge")
     stats = service.stats(name)
     assert (stats["decisions"], stats["log_incomplete"], bool(stats["log_complete_since"])) == (
@@ -65,6 +61,6 @@ def test_a_store_that_is_nearly_full_drops_the_oldest_closed_rows_of_any_bandit(
         redis.command("CONFIG", "SET", "maxmemory", int(redis.command("INFO")["used_memory"] / 0.9))
         wait_until(lambda: "nearly full" in service.log, "room to be made")
         wait_until(lambda: service.metric("pullarm_log_incomplete", bandit=old) == 1, "the gauge")
-        kept = [len(rows_of(service, name)) for name in (still_open, old, new)]
+        kept = [len(log_of(service, name)) for name in (still_open, old, new)]
         assert (kept[0], 0 < kept[1] < 750, kept[2]) == (50, True, 250)
         assert not service.choose(new).get("degraded")
