@@ -30,10 +30,10 @@ class VowpalWabbit:
 
     def choose(self, visit):
         self.arms, self.picks = visit.arms, []
-        self.logged_distribution = [self.model.example(self.lines[arm]) for arm in visit.arms]
+        self.actions = [self.model.example(self.lines[arm]) for arm in visit.arms]
         for row in visit.contexts:
             reader = self.model.example(f"shared |U {_features(row)}")
-            chances = np.array(self.model.predict([reader, *self.logged_distribution]))
+            chances = np.array(self.model.predict([reader, *self.actions]))
             position = self.rng.choice(len(chances), p=chances / chances.sum())
             self.picks.append((reader, position, chances[position]))
         return [position for _, position, _ in self.picks]
@@ -41,7 +41,7 @@ class VowpalWabbit:
     def learn(self, feedback):
         for _, visitor, reward in feedback:
             reader, position, chance = self.picks[visitor]
-            offer = self.logged_distribution.copy()
+            offer = self.actions.copy()
             offer[position] = self.model.example(f"0:{-reward}:{chance} {self.lines[self.arms[position]]}")
             self.model.learn([reader, *offer])
 

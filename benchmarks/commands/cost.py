@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from itertools import cycle
 from pathlib import Path
 
@@ -72,12 +72,11 @@ def fill(service, names, shape, decisions):
 @contextmanager
 def empty_store(kind):
     """Yields a service that has not started, and the options that name its store."""
-    with RedisServer() if kind == "Redis" else nullcontext() as redis:
-        service = Service(redis_url=redis and redis.url)
-        try:
-            yield service, ["--redis-url", redis.url] if redis else ["--data-dir", service.data_dir]
-        finally:
-            service.__exit__()
+    with (
+        RedisServer() if kind == "Redis" else nullcontext() as redis,
+        closing(Service(redis_url=redis and redis.url)) as service,
+    ):
+        yield service, ["--redis-url", redis.url] if redis else ["--data-dir", service.data_dir]
 
 
 def on_store(timer, kind, columns, rows):
@@ -100,7 +99,8 @@ def on_store(timer, kind, columns, rows):
         restart(FIRST)
         run("keys create", FIRST, "web")
         for column in filter(SHAPES.get, columns):
-            fill(service, [name := "timed"], SHAPES[column], rows)
+            name = "timed"
+            fill(service, [name], SHAPES[column], rows)
             run("report", column, name)
             run("export", column, name, "--settled", "-o", f"{column}.jsonl")
             whole_store(column, "--bandit", name)

@@ -8,6 +8,7 @@ import json
 import tempfile
 from collections import deque
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def judge(path, rates, spec):
     """The result, and what the policy's first slots truly earn."""
     earned = []
 
-    class Marked(Candidate):
+    class CandidateWithTruth(Candidate):
         def update(self, rows, probabilities):
             first = rows[rows.slot == 0].compact()
             kinds = np.array(
@@ -81,13 +82,10 @@ def judge(path, rates, spec):
             )
             super().update(rows, probabilities)
 
-    original, evaluate._candidate = evaluate._candidate, Marked
-    try:
+    with patch.object(evaluate, "_candidate", CandidateWithTruth):
         result, _ = evaluate.evaluate(
             path, {spec: parse_policy(spec)}, Layout(), evaluate.Options(reward_model="context")
         )
-    finally:
-        evaluate._candidate = original
     return result["policies"][0], np.mean(earned)
 
 

@@ -43,7 +43,7 @@ def serve(service, data, rng, rows, batch, log=None, **definition):
     return labels, total / rows
 
 
-class Marked(Candidate):
+class CandidateWithTruth(Candidate):
     """Also adds up the probability that it gave each row's right answer, which is what it truly earned."""
 
     def __init__(self, policy, loaded, labels):
@@ -57,7 +57,7 @@ class Marked(Candidate):
         return probabilities
 
 
-def fixed_errors(log, data, seed):
+def fixed_estimates(log, data, seed):
     """A split that gives each class twice the share of the next, from the commonest down."""
     shares = {label: data.labels.count(label) / len(data.labels) for label in data.classes}
     weights = {label: 0.5**rank for rank, label in enumerate(sorted(shares, key=shares.get, reverse=True))}
@@ -67,9 +67,9 @@ def fixed_errors(log, data, seed):
     return truth, {name: judged[name] and (judged[name]["value"], judged[name]["interval"]) for name in names}
 
 
-def learning_errors(log, labels):
+def learning_estimates(log, labels):
     loaded = LoadedLog(log, Layout(), details=True, uniform=False, progress=lambda _: None)
-    candidate = Marked(LinUcb(), loaded, labels)
+    candidate = CandidateWithTruth(LinUcb(), loaded, labels)
     sums = weigh(loaded, candidate, ContextModel(loaded), lambda _: None)
     return np.mean(candidate.earned), sums.estimators.estimates(RewardScale(0, 1, 0.95), Unsupported(0, 1))
 
@@ -82,7 +82,7 @@ def coverage(service, log, options):
             for logger, definition in LOGGERS.items():
                 rng = np.random.default_rng([run, logger == "uniform"])
                 labels, _ = serve(service, data, rng, options.rows, 250, log, **definition)
-                judged = {"split": fixed_errors(log, data, run), "linucb": learning_errors(log, labels)}
+                judged = {"split": fixed_estimates(log, data, run), "linucb": learning_estimates(log, labels)}
                 for policy, (truth, estimates) in judged.items():
                     for name, (value, (low, high)) in estimates.items():
                         found[logger, policy][name].append((low <= truth <= high, (value - truth) ** 2))

@@ -10,6 +10,8 @@ from pullarm.core.events import Logged
 from tests.support.local import LocalBandit
 
 FOLDS = 150
+REWARDED_SHARE = 0.2
+FEW, MANY = 20, 220
 
 
 def cost(policy: str, decisions: int) -> tuple[float, int]:
@@ -21,7 +23,7 @@ def cost(policy: str, decisions: int) -> tuple[float, int]:
     waiting, spent = [], []
     for seconds in [*np.geomspace(100, 1, FOLDS), *[1] * FOLDS]:
         for ticket in bandit.draw([bandit.ask()] * decisions):
-            if rng.random() < 0.2:
+            if rng.random() < REWARDED_SHARE:
                 waiting.append(ticket)
         batch = bandit.unfolded.pop().event
         for row in range(decisions):
@@ -44,9 +46,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--policy", default="split")
     policy = parser.parse_args().policy
-    (few, size), (many, _) = cost(policy, 20), cost(policy, 220)
-    each = (many - few) / (1.2 * 200)
-    print(f"a fold: {few - 1.2 * 20 * each:.0f} us, and {each:.2f} us an entry; checkpoint: {size:,} bytes")
+    (few, size), (many, _) = cost(policy, FEW), cost(policy, MANY)
+    entries = 1 + REWARDED_SHARE  # A decision and its reward are a log entry each.
+    each = (many - few) / (entries * (MANY - FEW))
+    fixed = few - entries * FEW * each
+    print(f"a fold: {fixed:.0f} us, and {each:.2f} us an entry; checkpoint: {size:,} bytes")
 
 
 if __name__ == "__main__":

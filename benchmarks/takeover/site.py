@@ -49,10 +49,8 @@ async def hand_over(seed):
                 [{**page, "unit": int(each), "context": {"follows": f"t{follows[each]}"}} for each in readers]
             )
             shown = np.array([[int(slot["arm"]) - live[0] for slot in each["slots"]] for each in pages])
-            clicks, by_rule = (
-                np.take_along_axis(rates, shown, 1) * SLOT_FACTORS,
-                rates[:, rule] @ SLOT_FACTORS,
-            )
+            clicks = np.take_along_axis(rates, shown, 1) * SLOT_FACTORS
+            by_rule = rates[:, rule] @ SLOT_FACTORS
             earned.append((clicks.sum(), by_rule.sum()))
             hits = zip(*(rng.random(clicks.shape) < clicks).nonzero(), strict=True)
             await site.reward([{"decision_id": pages[at]["slots"][slot]["decision_id"]} for at, slot in hits])

@@ -20,15 +20,11 @@ VALUES, SLOT_RATES = np.array([1.0, 2.0, 0.5]), np.array([0.06, 0.03, 0.02])
 
 def run(seed, users, pages=800):
     """Whether any look missed the lift or the relative lift, and the last report's block."""
-    rng, trial = (
-        np.random.default_rng(seed),
-        Trial([{"id": a, "value": v} for a, v in zip("abc", VALUES, strict=True)]),
-    )
-    keenness, visits, hashes = (
-        rng.gamma(1.0, size=users).clip(max=6),
-        rng.lognormal(size=users),
-        rng.random(users),
-    )
+    rng = np.random.default_rng(seed)
+    trial = Trial([{"id": a, "value": v} for a, v in zip("abc", VALUES, strict=True)])
+    keenness = rng.gamma(1.0, size=users).clip(max=6)
+    visits = rng.lognormal(size=users)
+    hashes = rng.random(users)
     missed, earned, compared = np.zeros(2, bool), np.zeros(2), 0
     for step, share in enumerate(SHARES):
         user = rng.choice(users, pages, p=visits / visits.sum())

@@ -33,12 +33,8 @@ def run(arms, liked, other, decisions, seed):
     rng, ids = np.random.default_rng(seed), list(map(str, range(arms)))
     definition = Definition.model_validate({"arms": ids, "control": "0", "reward_window_seconds": 60})
     learner, projection = Learner(definition), ExperimentProjection(definition)
-    contexts, earned, even, held = (
-        [pack({"kind": f"k{kind}"}) for kind in range(min(arms, 6))],
-        0.0,
-        0.0,
-        True,
-    )
+    contexts = [pack({"kind": f"k{kind}"}) for kind in range(min(arms, 6))]
+    earned, even, held = 0.0, 0.0, True
     for step in range(decisions // BATCH):
         now, level = step * BATCH_MS, 1 + 0.2 * np.sin(2 * np.pi * step / BATCHES_A_DAY)
         kinds, offered = rng.integers(len(contexts), size=BATCH), learner.arm_index.default_action_set

@@ -78,10 +78,8 @@ class Shop:
 
     async def _operate(self):
         rng, catalogue, definition = self.rng, self.engine.catalogue, self.definition
-        live, arm = (
-            [arm.id for arm in definition.arms if not arm.paused],
-            definition.arms[rng.integers(len(definition.arms))],
-        )
+        live = [arm.id for arm in definition.arms if not arm.paused]
+        arm = definition.arms[rng.integers(len(definition.arms))]
         operation = rng.choice(["pause", "pause", "add", "remove", "weights", "coverage", "serve"])
         if definition.serve and rng.random() < 0.7:
             await catalogue.patch(NAME, {"serve": None}, UNCONDITIONAL)
@@ -111,7 +109,7 @@ class Shop:
                 raise choice
             if choice["decision_id"] not in self.decided:
                 self.decided.add(choice["decision_id"])
-                self._respond(burst, request, user, choice, value)
+                self._respond(burst, request, user, choice)
                 if choice.get("enrolled", True) and not self.definition.serve:
                     gain = self.effects[choice["arm"]] - np.mean([self.effects[arm] for arm in arms])
                     self.gains.append(gain * value)
@@ -136,7 +134,7 @@ class Shop:
             ]
         return ChooseRequest(bandit=NAME, unit=user.id, alias=alias, arms=offered), user, arms, value
 
-    def _respond(self, burst, request, user, choice, value):
+    def _respond(self, burst, request, user, choice):
         arm, (luck, delay) = choice["arm"], self.rng.random(2).tolist()
         in_time = (self.level * user.keenness + self.effects[arm]) / self.values[arm]
         late = (0.01 + (0.16 - self.effects[arm]) * (self.kind == "slow buyers")) / self.values[arm]
@@ -181,11 +179,9 @@ class Shop:
 
 async def run(seed):
     """The policy, what was false, the last report and the shop."""
-    policy, clock, rng = (
-        POLICIES[seed % len(POLICIES)],
-        SimpleNamespace(ms=1_800_000_000_000),
-        np.random.default_rng([seed, 1]),
-    )
+    policy = POLICIES[seed % len(POLICIES)]
+    clock = SimpleNamespace(ms=1_800_000_000_000)
+    rng = np.random.default_rng([seed, 1])
     fakes = {
         "pullarm.store.sqlite.logs.clock": lambda: clock.ms,
         "pullarm.engine.log.journal.monotonic": lambda: clock.ms / 1000,

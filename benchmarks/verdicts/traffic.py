@@ -22,10 +22,10 @@ CASES = {
 GIVE_UP_AT = 10_000_000
 
 
-def until_winner(spec, rates, seed, limit=GIVE_UP_AT):
-    """The decisions made and whether the winner is right, (None at the limit). A batch adds 5%."""
+def until_winner(spec, rates, seed):
+    """The decisions made, and whether the winner is right (None without one). A batch adds 5%."""
     trial = Trial(spec, Clicks(np.array(rates)), seed)
-    while trial.settled < limit:
+    while trial.settled < GIVE_UP_AT:
         trial.advance(max(500, trial.settled // 20))
         if winner := trial.winner():
             return trial.settled, rates[int(winner)] == max(rates)
