@@ -1,6 +1,6 @@
 // The frame: the top bar, which page is shown, and the banner that says when the figures are stale.
 
-import { storedKey } from "./lib/api.js";
+import { isName, storedKey } from "./lib/api.js";
 import { inWords } from "./lib/errors.js";
 import { clock } from "./lib/format.js";
 import { paused, refreshAll, troubles, useLive } from "./lib/live.js";
@@ -21,7 +21,7 @@ import { Toasts } from "./ui/toast.js";
 function pageAt(path) {
   const [section, name, tab] = path.split("/");
   const notAllowed = html`<${DeadEnd} title="Not allowed">Your key does not allow this.<//>`;
-  if (section === "bandits" && /^[A-Za-z0-9][\w.-]{0,127}$/.test(name ?? ""))
+  if (section === "bandits" && isName(name ?? ""))
     return html`<${BanditPage} key=${name} name=${name} tab=${tab} />`;
   if (section === "new") return mayEdit() ? html`<${CreatePage} key=${name} job=${name} />` : notAllowed;
   if (section === "keys") return mayManageKeys() ? html`<${KeysPage} />` : notAllowed;

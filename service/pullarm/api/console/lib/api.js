@@ -42,6 +42,8 @@ export async function call(method, path, options = {}) {
 
 export const get = async (path, options) => JSON.parse((await call("GET", path, options)).content);
 export const post = async (path, body) => JSON.parse((await call("POST", path, { body })).content);
+/** Whether the API takes it as the name of a bandit or a metric. */
+export const isName = (text) => /^[A-Za-z0-9][\w.-]{0,127}$/.test(text);
 export const banditPath = (name) => `bandits/${encodeURIComponent(name)}`;
 
 /** A browser resolves "." and ".." in a path however they are escaped, so no route can be given such an id. */

@@ -4,7 +4,7 @@ import { unitsOf } from "../bandit/kinds.js";
 import { chance, count, duration, plural, roundPercent } from "../lib/format.js";
 import { html } from "../lib/view.js";
 import { Card, badge, swatch, userText, withDetail } from "../ui/basics.js";
-import { LocalTable } from "../ui/table.js";
+import { LocalTable, numberColumn } from "../ui/table.js";
 import { effectColumns, meanColumn } from "./effects.js";
 
 function nameColumn(palette, marks) {
@@ -50,17 +50,11 @@ export function needsInterim({ interim, arms }) {
 
 export function Interim({ definition, report, palette }) {
   const units = unitsOf(definition, report.scale);
-  const number = (title, format, field) => ({
-    title,
-    kind: "number",
-    cell: (arm) => format(arm[field]),
-    sortBy: (arm) => arm[field],
-  });
   const columns = [
     nameColumn(palette, () => null),
-    number("Decisions", count, "decisions"),
-    number("With a result", count, "rewarded"),
-    number(`${units.title} so far`, units.value, "mean_reward"),
+    numberColumn("Decisions", count, (arm) => arm.decisions),
+    numberColumn("With a result", count, (arm) => arm.rewarded),
+    numberColumn(`${units.title} so far`, units.value, (arm) => arm.mean_reward),
   ];
   const pending = report.arms.reduce((sum, arm) => sum + arm.pending, 0);
   const note = `This includes ${plural(pending, "decision")} whose wait of ${duration(definition.reward_window_seconds)}

@@ -4,7 +4,7 @@ import { KINDS, kindOf, rewardUnits } from "../bandit/kinds.js";
 import { count, duration, moment, money } from "../lib/format.js";
 import { html } from "../lib/view.js";
 import { Card, badge, shareBar, swatch, userText } from "../ui/basics.js";
-import { LocalTable } from "../ui/table.js";
+import { LocalTable, numberColumn } from "../ui/table.js";
 
 /** Whether an arm can be shown now, as a badge's text and tone. */
 export function deliveryOf({ aside, paused, weight, starts_at, ends_at, budget, spent }) {
@@ -33,12 +33,6 @@ export function Delivery({ definition, stats, report, palette }) {
     ...(defined.get(arm.id) ?? { aside: arm.status === "live" ? null : arm.status }),
     colour: palette.colourOf(arm.id),
   }));
-  const number = (title, format, value) => ({
-    title,
-    kind: "number",
-    cell: (arm) => format(value(arm)),
-    sortBy: value,
-  });
   const units = rewardUnits(definition, report);
   const ads = kindOf(definition) === KINDS.ads;
   const budgets = definition.arms.some(({ budget }) => budget);
@@ -50,11 +44,11 @@ export function Delivery({ definition, stats, report, palette }) {
       sortBy: ({ id }) => id,
     },
     { title: "Status", cell: (arm) => badge(...deliveryOf(arm)) },
-    ads && number("Bid", money, (arm) => arm.value),
-    number("Shown", count, (arm) => arm.decisions),
-    number("Results", count, (arm) => arm.rewarded_decisions),
-    number(units.title, units.format, (arm) => units.turn(plainMean(definition, arm))),
-    (ads || report.scale === "money") && number("Earned", money, (arm) => arm.total_value),
+    ads && numberColumn("Bid", money, (arm) => arm.value),
+    numberColumn("Shown", count, (arm) => arm.decisions),
+    numberColumn("Results", count, (arm) => arm.rewarded_decisions),
+    numberColumn(units.title, units.format, (arm) => units.turn(plainMean(definition, arm))),
+    (ads || report.scale === "money") && numberColumn("Earned", money, (arm) => arm.total_value),
     budgets && {
       title: "Budget spent",
       cell: spendCell,

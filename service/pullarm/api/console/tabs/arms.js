@@ -10,7 +10,7 @@ import { mayEdit } from "../lib/session.js";
 import { html, useRef, useState } from "../lib/view.js";
 import { deliveryOf, spendCell } from "../results/delivery.js";
 import { Card, badge, shareBar, userText, withDetail } from "../ui/basics.js";
-import { LocalTable } from "../ui/table.js";
+import { LocalTable, numberColumn } from "../ui/table.js";
 import { toastFailure } from "../ui/toast.js";
 
 const RECENT_SECONDS = 3600;
@@ -99,18 +99,8 @@ export function ArmsTab({ definition, stats }) {
     { title: "Status", cell: (arm) => badge(...deliveryOf(arm)), sortBy: (arm) => deliveryOf(arm)[0] },
     { title: "Traffic, last hour", cell: (arm) => shareBar(arm.recent), sortBy: (arm) => arm.recent },
     !ads && { title: "Traffic, all time", cell: (arm) => shareBar(arm.share), sortBy: (arm) => arm.share },
-    {
-      title: "Decisions",
-      kind: "number",
-      cell: (arm) => count(arm.decisions),
-      sortBy: (arm) => arm.decisions,
-    },
-    arms.some(({ value }) => value !== 1) && {
-      title: "Bid",
-      kind: "number",
-      cell: (arm) => money(arm.value),
-      sortBy: (arm) => arm.value,
-    },
+    numberColumn("Decisions", count, (arm) => arm.decisions),
+    arms.some(({ value }) => value !== 1) && numberColumn("Bid", money, (arm) => arm.value),
     any("budget") && { title: "Budget spent", kind: "prose", cell: spendCell },
     any("starts_at", "ends_at", "frequency_cap") && {
       title: "Dates and cap",

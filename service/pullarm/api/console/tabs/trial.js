@@ -10,7 +10,7 @@ import { html, useState } from "../lib/view.js";
 import { Card, notice, shareBar, userText } from "../ui/basics.js";
 import { Form } from "../ui/form.js";
 import * as inputs from "../ui/inputs.js";
-import { LocalTable } from "../ui/table.js";
+import { LocalTable, numberColumn } from "../ui/table.js";
 
 const FIELDS = [
   { name: "unit", label: "User id", type: inputs.id, hint: "Optional. A user who has an arm keeps it." },
@@ -75,12 +75,7 @@ function Answer({ definition, report, choice }) {
       cell: (arm) => shareBar(arm.probability),
       sortBy: (arm) => arm.probability,
     },
-    {
-      title: "Expected result",
-      kind: "number",
-      cell: (arm) => units.value(arm.expected),
-      sortBy: (arm) => arm.expected,
-    },
+    numberColumn("Expected result", units.value, (arm) => arm.expected),
     report?.scale === "money" && { title: "Times its bid", kind: "number", cell: (arm) => money(worth(arm)) },
   ];
   return html`<${Card} title="What it would do">

@@ -79,6 +79,8 @@ function Field({ field, error, onText }) {
  * `fields` is a list, or a function of the values so far. So is `intro`, the text above them.
  * `submit(values, changes)` gets every value, and those that the user changed. It runs once at a time.
  * With a `draft` name, what was typed outlives the form until it has been submitted.
+ * `what` names the action if it fails after the form has closed.
+ * After each submission the page's data is read again, unless the form is `readOnly`.
  */
 export function Form({ fields = [], intro, action, what = action, danger, draft, submit, onDone, readOnly }) {
   const [typed, setTyped] = useState(() => drafts.get(draft) ?? new Map());

@@ -7,6 +7,14 @@ import { Search } from "./basics.js";
 /** These are read at a glance, and need no sorting. */
 const FEW_ROWS = 5;
 
+/** A sortable column of figures: `valueOf(row)`, written by `format`. */
+export const numberColumn = (title, format, valueOf) => ({
+  title,
+  kind: "number",
+  cell: (row) => format(valueOf(row)),
+  sortBy: valueOf,
+});
+
 /** One page of rows that someone else has sorted. `order` is {title, descending}, and pages count from 0. */
 export function Table({
   noun,
