@@ -217,6 +217,13 @@ def test_arms_are_added_edited_renamed_and_removed_with_all_else_kept(page, serv
     assert definition(service, bandit)["policy"]["weights"] == {"plain": 9, "sale": 1}
 
 
+def test_fractional_weights_add_up_without_a_rounding_error(page, service, visit):
+    bandit = service.create(policy={"type": "split", "weights": {"a": 0.1, "b": 0.2}})
+    visit(f"bandits/{bandit}/arms")
+    press(page, "Add an arm")
+    expect(dialog(page)).to_contain_text("The weights now add up to 0.3.")
+
+
 def test_pausing_twice_quickly_or_to_the_last_arm(page, service, visit):
     bandit = service.create(["a", "b", "c", "d"])
     visit(f"bandits/{bandit}/arms")
@@ -261,6 +268,7 @@ def test_a_save_that_fails_after_its_dialog_was_closed_says_so(page, service, vi
     fill(page, {"Name": "c"})
     press(page, "Add arm")
     page.keyboard.press("Escape")
+    # Playwright runs route handlers only during its own calls.
     wait_until(lambda: page.evaluate("() => true") and held, "the request")
     held[0].abort()
     expect(page.locator(".toast.failure")).to_contain_text("Add an arm failed. The service did not answer")

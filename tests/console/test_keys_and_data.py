@@ -20,6 +20,7 @@ from tests.console.steps import (
     save,
 )
 from tests.support.redis_servers import wait_until
+from tests.support.service import bearer
 
 
 def test_keys_are_made_used_and_revoked(page, service, visit):
@@ -34,7 +35,7 @@ def test_keys_are_made_used_and_revoked(page, service, visit):
     press(page, "Make key")
     key = dialog(page).locator("pre").inner_text()
     press(page, "I have copied it")
-    headers = {"Authorization": f"Bearer {key}"}
+    headers = bearer(key)
     assert [each["name"] for each in service.call("GET", "/bandits", headers=headers)["bandits"]] == [bandit]
     expect_accessible(page)
 
@@ -45,6 +46,16 @@ def test_keys_are_made_used_and_revoked(page, service, visit):
     wait_until(
         lambda: service.http.get("/bandits", headers=headers).status_code == 401, "the key to be refused"
     )
+
+
+def test_a_rate_limit_is_shown_unrounded(page, service, visit):
+    name = uuid.uuid4().hex
+    service.call("POST", "/keys", {"name": name, "role": "decide", "requests_per_second": 0.25})
+    visit("keys")
+    expect(page.locator("tbody tr").first).to_be_visible()
+    if field(page, "Find keys").count():
+        field(page, "Find keys").fill(name)
+    expect(page.locator("tr", has_text=name).locator("[data-title='Requests a second']")).to_have_text("0.25")
 
 
 def test_a_read_key_sees_no_control_that_it_cannot_use(page, service):

@@ -145,7 +145,19 @@ def test_a_feed_shows_its_lift_and_model_and_a_trial_stores_nothing(page, servic
     with page.expect_response("**/choose"):
         press(page, "Try it")
     assert service.stats(bandit)["decisions"] == 1800
-    service.choose(bandit, context=[1, 2, 3])
+    service.choose(bandit, context=[1, 2, 3])  # The trial's vector has not fixed the length.
+
+
+def test_a_lift_that_rounds_to_nothing_keeps_its_first_digit(page, service, visit):
+    bandit = service.create([], open_arms=True)
+    service.choose(bandit, arms=["a", "b"])
+    report = service.call("GET", f"/bandits/{bandit}/report")
+    tiny = {"lift": 1e-4, "lift_interval": [5e-5, 2e-4], "relative_lift": 2e-4}
+    page.route("**/report", lambda route: route.fulfill(json=report | tiny))
+    visit(f"bandits/{bandit}")
+    expect(card(page, "Verdict").get_by_role("heading")).to_have_text(
+        "It does 0.0% better than an even split"
+    )
 
 
 def test_a_log_that_lost_rows_says_so_and_the_charts_outlive_it(page, service, visit):

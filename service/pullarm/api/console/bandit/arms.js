@@ -1,6 +1,7 @@
 // Adding, editing, pausing and removing arms.
 
 import { Mistake } from "../lib/errors.js";
+import { exact } from "../lib/format.js";
 import { html } from "../lib/view.js";
 import { userText } from "../ui/basics.js";
 import { confirm, openForm } from "../ui/dialog.js";
@@ -77,7 +78,7 @@ function armFields(definition, arm, values) {
       type: inputs.number({ min: 0, max: 1e12 }),
       value: arm.id === undefined ? null : (weights.get(arm.id) ?? 0),
       required: true,
-      hint: `Its part of the split. The weights now add up to ${[...weights.values()].reduce((a, b) => a + b)}.`,
+      hint: `Its part of the split. The weights now add up to ${exact([...weights.values()].reduce((a, b) => a + b))}.`,
     },
     ...deliveryFields(arm, values).map((field) => field && { ...field, advanced }),
     {

@@ -1,7 +1,7 @@
 // Making and revoking API keys.
 
-import { call, get, nullIf, post, storeKey } from "../lib/api.js";
-import { count, moment } from "../lib/format.js";
+import { call, get, isName, nullIf, post, storeKey } from "../lib/api.js";
+import { exact, moment } from "../lib/format.js";
 import { useLive } from "../lib/live.js";
 import { openSession, serviceIsOpen, session } from "../lib/session.js";
 import { html } from "../lib/view.js";
@@ -24,7 +24,7 @@ const NAME = {
   required: true,
   hint: "Who or what will use it.",
 };
-const notAName = (name) => inputs.slugOf(name) !== name && `“${name}” cannot be a bandit's name.`;
+const notAName = (name) => !isName(name) && `“${name}” cannot be a bandit's name.`;
 
 function showSecret({ key }) {
   const body = (close) =>
@@ -115,7 +115,7 @@ const COLUMNS = [
   {
     title: "Requests a second",
     kind: "number",
-    cell: ({ requests_per_second: most }) => (most ? count(most) : "Any"),
+    cell: ({ requests_per_second: most }) => (most ? exact(most) : "Any"),
   },
   { title: "Made", cell: ({ created }) => moment(created), sortBy: ({ created }) => created },
   {

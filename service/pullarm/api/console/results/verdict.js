@@ -24,7 +24,7 @@ function liftVerdict(definition, stats, report) {
   const { lift_interval: interval, relative_lift: relative, reason, over } = liftOf(report);
   const [tone, word] =
     interval?.[0] > 0 ? ["good", "better"] : interval?.[1] < 0 ? ["bad", "worse"] : ["accent"];
-  const size = relative == null ? "" : `${change(Math.abs(relative)).slice(1)} `;
+  const size = relative == null ? "" : `${change(Math.abs(relative)).replace("+", "")} `;
   if (kindOf(definition) === KINDS.ads)
     return [tone, `The ads have earned ${money(stats.total_value)}`, reason];
   return [

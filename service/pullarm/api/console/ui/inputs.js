@@ -1,7 +1,7 @@
 // The types of a form's fields. Each has `control` to draw it, `write` for a value's text, `read` for a text's
 // value (null when empty; it throws a Mistake), and `describe` to show a value outside a form.
 
-import { parseExactly } from "../lib/api.js";
+import { isName, parseExactly } from "../lib/api.js";
 import { Mistake } from "../lib/errors.js";
 import * as format from "../lib/format.js";
 import { html } from "../lib/view.js";
@@ -36,8 +36,8 @@ const idMistake = (id) => [...id].length > MAX_ID_LENGTH && `Use at most ${MAX_I
 export const id = text({ check: idMistake });
 
 /** What the API takes as a name: "Button test" becomes "button-test". A name that it takes is kept. */
-export function slugOf(words) {
-  if (/^[A-Za-z0-9][\w.-]{0,127}$/.test(words)) return words;
+function slugOf(words) {
+  if (isName(words)) return words;
   const plain = words.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   return plain
     .replace(/[^\w.]+/g, "-")
