@@ -1,6 +1,7 @@
 """Probabilities with a context: a soft maximum of upper confidence bounds, as in GP-UCB (Srinivas 2010)."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,8 @@ _OPTIMISM, _SOFTNESS = 0.22, 0.025
 """In deviations. Both are low, as varied contexts explore by themselves (Bastani and others 2021)."""
 _DOUBT = 0.3
 """An arm's softness grows by this share of its bonus, as in Maillard sampling (Bian and Jun 2022). An arm
-that may be the best then keeps a probability that is large enough for `evaluate` to weigh."""
+that may be the best then keeps a probability that is large enough for `evaluate` to weigh. Where one
+arm is right, the bonus is for novelty and says nothing of doubt, so it is left out."""
 _NEGLECT = 2.0
 """The squared bonus grows with the log of how far an arm lags in data, as in MOSS (Audibert 2009)."""
 _ASPIRATION, _RESTLESSNESS = 0.6, 2.2
@@ -85,6 +87,7 @@ class _Candidates:
         self._values, self._offsets, self._bonuses = np.array([values, offsets, bonuses], np.float32)
         self._calm = 0.05 * self._known + 2
         """So few new decisions teach too little to narrow an arm's bonus."""
+        self._rule = partial(_soft_maximum, doubt=0.0 if predictor.fit.one_right else _DOUBT)
         self._last: tuple[Sequence[Features], Floats, Floats] | None = None
 
     def rates(self, contexts: Sequence[Features]) -> Floats:
@@ -115,17 +118,17 @@ class _Candidates:
         if last is None or last[0] is not query.contexts:
             last = self._last = query.contexts, *self._scores(query)
         _, scores, bonuses = last
-        shares = _soft_maximum(np.where(eligible, scores, -np.inf), bonuses)
+        shares = self._rule(np.where(eligible, scores, -np.inf), bonuses)
         if (query.totals(shares) + query.in_flight > self._calm).any():
-            shares = allocate(_soft_maximum, query, scores, bonuses, self._known)
+            shares = allocate(self._rule, query, scores, bonuses, self._known)
         shares += self._floor / np.count_nonzero(eligible, axis=1, keepdims=True)
         return normalised(shares * eligible)
 
 
-def _soft_maximum(scores: Floats, bonuses: Floats) -> Floats:
+def _soft_maximum(scores: Floats, bonuses: Floats, doubt: float) -> Floats:
     bounds = scores + bonuses
     bounds -= np.maximum.reduce(bounds, 1, keepdims=True)
-    bounds /= 1 + _DOUBT * bonuses
+    bounds /= 1 + doubt * bonuses
     np.exp(np.maximum(bounds, -80, out=bounds), out=bounds)  # Lower ones would be slow to work out.
     bounds /= np.add.reduce(bounds, 1, keepdims=True)
     return bounds
