@@ -50,9 +50,16 @@ def test_a_budget_holds_when_its_learner_is_killed_with_clicks_on_their_way(shar
         serve(doomed, 2)
     serve(redis_service, 30)
     assert sum(map(len, clicks)) <= 204
-    for _ in range(20):
+
+    def spend_more():
         redis_service.stats(name)
         serve(redis_service, 10)
+        return sum(map(len, clicks)) >= 190
+
+    for _ in range(20):
+        spend_more()
+    # Money is held back for pending clicks until they are overdue, which takes longer after a slow restart.
+    wait_until(spend_more, "the rest of the budget to be spent")
     assert 190 <= sum(map(len, clicks)) <= 204
 
 
