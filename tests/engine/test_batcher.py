@@ -56,3 +56,20 @@ async def test_a_failure_keeps_the_answers_before_it_and_does_not_stop_the_batch
     stored, *failed = await batcher.ask([2, "poison", 3])
     assert (stored, [problem.code for problem in failed]) == ("answer 2", ["internal_error"] * 2)
     assert await batcher.ask([1]) == ["answer 1"]
+
+
+async def test_many_batches_start_in_waves_in_their_order_of_arrival():
+    waves = []
+
+    def start_and_note(wave):
+        waves.append(wave)
+        start(wave)
+
+    async def echo(requests, _failure):
+        return requests
+
+    gate = Gate(start_and_note)
+    many = [Batcher(gate, lambda _requests: None, echo) for _ in range(40)]
+    answers = await asyncio.gather(*[batcher.ask([number]) for number, batcher in enumerate(many)])
+    assert answers == [[number] for number in range(40)]
+    assert waves == [many[:12], many[12:24], many[24:]]

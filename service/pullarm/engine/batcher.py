@@ -20,14 +20,17 @@ _LONG_SECONDS = 0.04
 """A batch that holds the event loop for longer then leaves other bandits as much time again."""
 _ENOUGH_ARRIVALS = 256
 _MAX_GATHERING_ROUNDS = 4
+_WAVE = 12
+"""So many batches share the cost of a write well enough."""
 log = logging.getLogger(__name__)
 
 
 class Gate:
-    """Starts all of a worker's batches together, so that their appends share one write to the store.
+    """Starts a worker's batches together, so that their appends share a write to the store.
 
     A batch has a fixed cost, so under load the gate first waits for the requests that the sockets already
-    hold. A lone request goes at once.
+    hold. A lone request goes at once. Many batches go in waves, so that the store works on one wave while the
+    worker plans the next.
     """
 
     def __init__(self, start: Callable[[list[Any]], None]) -> None:
@@ -40,21 +43,32 @@ class Gate:
     def enter(self, batcher: "Batcher[Any, Any]") -> None:
         if not self._batchers:
             self._counted = self._rounds = 0
-            asyncio.get_running_loop().call_soon(self._look)
+            asyncio.get_running_loop().call_soon(self._gather)
         self._batchers.append(batcher)
 
-    def _look(self) -> None:
+    def _gather(self) -> None:
         crowded = max(self.arrivals, self._last_crowd) > 2
         still_coming = self._counted < self.arrivals < _ENOUGH_ARRIVALS
         if crowded and still_coming and self._rounds < _MAX_GATHERING_ROUNDS:
             self._counted, self._rounds = self.arrivals, self._rounds + 1
-            # One turn of the loop reads the sockets, and the next runs their handlers.
-            loop = asyncio.get_running_loop()
-            loop.call_soon(loop.call_soon, self._look)
-            return
-        batchers, self._batchers = self._batchers, []
-        self._last_crowd, self.arrivals = self.arrivals, 0
-        self._start(batchers)
+            _after_sockets(self._gather)
+        else:
+            self._start_wave()
+
+    def _start_wave(self) -> None:
+        size = _WAVE if len(self._batchers) > 1.5 * _WAVE else len(self._batchers)
+        wave, self._batchers = self._batchers[:size], self._batchers[size:]
+        if self._batchers:
+            _after_sockets(self._start_wave)
+        else:
+            self._last_crowd, self.arrivals = self.arrivals, 0
+        self._start(wave)
+
+
+def _after_sockets(callback: Callable[[], None]) -> None:
+    """One turn of the event loop reads the sockets, and the next runs their handlers."""
+    loop = asyncio.get_running_loop()
+    loop.call_soon(loop.call_soon, callback)
 
 
 class Batcher(Generic[Request, Answer]):
