@@ -25,3 +25,16 @@ def test_a_bandit_that_is_unloaded_after_each_visit_learns_the_same(monkeypatch)
             return [(arm["decisions"], arm["mean_reward"]) for arm in (await site.stats())["arms"]]
 
     assert asyncio.run(run(0)) == asyncio.run(run(2**30))
+
+
+async def test_a_large_bandit_is_unloaded_after_its_very_first_maintenance(monkeypatch):
+    monkeypatch.setattr(runners, "_ROOM_FOR_QUIET", 50_000)
+    async with LocalEngine() as site:
+        await site.define(["a", "b"])
+        await site.choose([{"context": {"n": number}} for number in range(300)])
+        scheduler = Scheduler(site.store)
+        scheduler._visits[NAME] = None
+        await scheduler._visit(Visit(NAME, maintains=True))
+        runner = scheduler._runners.peek(NAME)
+        assert runner.footprint > 50_000
+        assert not runner.is_loaded

@@ -121,7 +121,8 @@ def _until_figures_move(runner: Runner) -> int:
     if (closes_at := learner.pending.next_close()) is not None:
         delays.append(max(closes_at - state.now, definition.window_ms // 64))
     if learner.means_still_move() or definition.budgets:
-        delays.append((state.now - state.head.time) // 4)
+        # Delays are counted in bins that each end about half again as late as the last.
+        delays.append((state.now - state.head.time) // 2)
     if (moment := decided_at(projections)) is not None and moment > state.now:
         delays.append(moment - state.now)
     return max(min(delays), SOONEST_MS)

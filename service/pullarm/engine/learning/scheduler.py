@@ -181,10 +181,10 @@ class Scheduler:
     async def _learn(self, runner: Runner, maintains: bool) -> None:
         await runner.publish()
         self._on_published(runner.name)
-        name, is_surplus = runner.name, self._runners.is_surplus(runner)
+        name = runner.name
         # Maintenance rides along where it would otherwise take a second visit: after a timer, which leaves
         # nothing new in the log, and before the bandit is unloaded.
-        if maintains or is_surplus or not runner.found_entries:
+        if maintains or not runner.found_entries or self._runners.is_surplus(runner):
             is_quiet = runner.state.now - runner.state.head.time >= 1000 * HOLD_SECONDS
             summary, delay_ms = await maintain(runner)
             self._agenda.note_maintained(name)
@@ -193,7 +193,8 @@ class Scheduler:
                 self._agenda.add_deadline(Visit(name, True), monotonic(), 0)
         elif runner.is_erasing:
             self._agenda.add_deadline(Visit(name, True), monotonic(), MIN_PERIOD)
-        if is_surplus:
+        # Asked anew, since a bandit's size is known only from its checkpoint.
+        if self._runners.is_surplus(runner):
             await runner.unload()
 
 
