@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from pullarm.store.base import Finished, Work
+from pullarm.store.base import Finished
 from tests.support.stores import HOUR, create
 
 
@@ -14,8 +14,8 @@ async def bandits(store):
 
 
 async def sync(store, learner, limit=10, lease_ms=HOUR, **written):
-    names, lost, holds_any = await store.sync(learner, written, limit, lease_ms)
-    return Work(sorted(names), sorted(lost), holds_any)
+    work = await store.sync(learner, written, limit, lease_ms)
+    return sorted(work.names), sorted(work.lost), work.holds_any
 
 
 async def finish(store, learner, *names, delay_ms=HOUR, release=False):
@@ -48,6 +48,13 @@ async def test_the_holder_hears_of_others_writes_until_one_has_over_twice_its_tr
     assert await sync(store, "one") == ([], [], False)
     await finish(store, "one", "a", release=True)
     assert (await due(store), await sync(other, "two")) == (["a"], ([], [], True))
+
+
+async def test_a_learners_own_write_does_not_hide_anothers(store, other):
+    assert (await store.sync("one", dict.fromkeys("abc", 10), 10, HOUR)).shared == []
+    assert (await other.sync("two", {"a": 1, "b": 21}, 10, HOUR)).shared == ["b"]
+    assert (await store.sync("one", dict.fromkeys("abc", 10), 10, HOUR)).shared == ["a"]
+    assert (await store.sync("one", dict.fromkeys("abc", 10), 10, HOUR)).shared == []
 
 
 async def test_a_lease_that_is_taken_back_is_not_reported_lost(store, other):
@@ -85,7 +92,7 @@ async def test_a_timer_set_during_the_work_survives_the_finish(store):
     await sync(store, "one", a=1)
     await store.schedule(["a"])
     await finish(store, "one", "a")
-    assert (await sync(store, "one")).names == ["a"]
+    assert (await sync(store, "one"))[0] == ["a"]
 
 
 async def test_what_a_dead_learner_left_unfinished_goes_to_another(store, other):
@@ -110,7 +117,7 @@ async def test_work_in_a_reply_that_never_arrived_is_handed_out_again(store):
     abandoned = asyncio.create_task(sync(store, "one", c=1))
     await asyncio.sleep(0)
     abandoned.cancel()
-    assert (await sync(store, "one")).names == ["a", "c"]
+    assert (await sync(store, "one"))[0] == ["a", "c"]
 
 
 async def test_a_deleted_bandit_is_lost_to_its_holder(store, bandits):

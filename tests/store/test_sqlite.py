@@ -150,7 +150,7 @@ async def test_an_idle_learner_does_not_take_the_write_lock(connect, tmp_path, m
     monkeypatch.setattr(leases, "clock", lambda: 1999)
     with outside(tmp_path) as db:
         db.execute("BEGIN IMMEDIATE")
-        assert await store.sync("learner", {}, 5, 3000) == ([], [], True)
+        assert await store.sync("learner", {}, 5, 3000) == ([], [], True, [])
 
 
 async def test_the_probe_names_a_file_that_was_deleted(connect, tmp_path):

@@ -201,6 +201,8 @@ class Work(NamedTuple):
     lost: list[str]
     """Bandits whose leases were taken from it since its last call."""
     holds_any: bool
+    shared: list[str]
+    """Those of the names that its worker wrote to, and that have something from another worker too."""
 
 
 class Finished(NamedTuple):

@@ -128,8 +128,8 @@ class Scheduler:
         for name in work.names:
             runner, events = self._runners.peek(name), written.get(name, 1)
             agenda.add(name, now)
-            # What this worker did not write is another's write or a timer, and may be a reward.
-            if name in urgent or name not in written:
+            # Another worker's write may be a reward, and a timer may stand for one.
+            if name in urgent or name not in written or name in work.shared:
                 agenda.add_news(name, now, events / (events + (runner.events if runner else 0)))
             if runner and runner.has_budgets:
                 agenda.add_deadline(Visit(name, False), now, _BUDGET_SECONDS)

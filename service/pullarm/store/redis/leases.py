@@ -23,7 +23,7 @@ class RedisLeases:
 
     async def sync(self, learner: str, written: Mapping[str, int], limit: int, lease_ms: int) -> Work:
         answered = self._answered.get(learner, 0)
-        names, lost, held, unlisted, doubted = await self._index.run(
+        names, lost, held, shared, unlisted, doubted = await self._index.run(
             scripts.SYNC,
             learner=learner,
             turn=answered + 1,
@@ -36,7 +36,7 @@ class RedisLeases:
         # In the background, so that a shard that is down does not hold up the bandits on the others.
         if (unlisted or doubted) and (self._repair is None or self._repair.done()):
             self._repair = asyncio.create_task(self._repair_index(_texts(unlisted), _texts(doubted)))
-        return Work(_texts(names), _texts(lost), bool(held))
+        return Work(_texts(names), _texts(lost), bool(held), _texts(shared))
 
     async def finish(self, learner: str, done: Sequence[Finished]) -> None:
         for some in pieces(done, MAX_LIST // 5):

@@ -35,7 +35,7 @@ def idle_sync(db: Connection, learner: str, limit: int, lease_ms: int) -> Work |
         EXISTS (SELECT 1 FROM leases WHERE holder = :me)""",
         values,
     ).fetchone()
-    return Work([], [], bool(holds_any)) if is_idle else None
+    return Work([], [], bool(holds_any), []) if is_idle else None
 
 
 def sync(
@@ -45,8 +45,7 @@ def sync(
     now = clock()
     db.execute("REPLACE INTO learners VALUES (?, ?)", (learner, now + lease_ms))
     _free_the_dead(db, now)
-    for name, weight in written.items():
-        _note_write(db, learner, name, weight, now)
+    shared = [name for name, weight in written.items() if _note_write(db, learner, name, weight, now)]
     waiting = "due IS NOT NULL" if repeat else "inbox = 1"
     names = _column(db, f"SELECT name FROM leases WHERE holder = ? AND {waiting}", learner)
     db.execute(f"UPDATE leases SET inbox = 0, timer = NULL WHERE holder = ? AND {waiting}", (learner,))
@@ -54,7 +53,8 @@ def sync(
     query = "SELECT name FROM lost_leases WHERE learner = ?1 EXCEPT SELECT name FROM leases JOIN lost_leases"
     lost = _column(db, f"{query} USING (name) WHERE learner = ?1 AND +holder = ?1", learner)
     db.execute("DELETE FROM lost_leases WHERE learner = ?", (learner,))
-    return Work(names, lost, bool(_column(db, "SELECT name FROM leases WHERE holder = ? LIMIT 1", learner)))
+    held = _column(db, "SELECT name FROM leases WHERE holder = ? LIMIT 1", learner)
+    return Work(names, lost, bool(held), shared)
 
 
 def finish(db: Connection, learner: str, done: Sequence[Finished]) -> None:
@@ -109,20 +109,24 @@ def _free_the_dead(db: Connection, now: int) -> None:
             resign(db, dead)
 
 
-def _note_write(db: Connection, learner: str, name: str, weight: int, now: int) -> None:
-    lease = db.execute("SELECT holder, weight, weighed_at FROM leases WHERE name = ?", (name,)).fetchone()
-    if lease is None:
-        return
+def _note_write(db: Connection, learner: str, name: str, weight: int, now: int) -> bool:
+    """Returns whether the bandit is now the learner's, and is `shared`."""
+    query = "SELECT inbox, holder, weight, weighed_at FROM leases WHERE name = ?"
+    if (row := db.execute(query, (name,)).fetchone()) is None:
+        return False
+    inbox, *lease = row
     holder, its_weight, weighed_at = lease
+    is_shared = False
     if holder in (None, learner) or weight > 2 * (0 if now - weighed_at > WEIGHT_MS else its_weight):
         if holder != learner:
             tell_holder_it_lost(db, name)
-        lease = (learner, weight, now)
+        lease, is_shared = [learner, weight, now], bool(inbox) or holder not in (None, learner)
     db.execute(
         "UPDATE leases SET holder = ?, weight = ?, weighed_at = ?, inbox = 1, due = coalesce(due, ?)"
         " WHERE name = ?",
         (*lease, now, name),
     )
+    return is_shared
 
 
 def _fire_timers(db: Connection, learner: str, limit: int, now: int) -> list[str]:

@@ -1,4 +1,4 @@
--- Returns Work's three fields, the written names that are not listed, and the names whose doubt is due.
+-- Returns Work's four fields, the written names that are not listed, and the names whose doubt is due.
 -- `turn` is this call's number, and `answered` that of the last call whose reply arrived.
 -- arguments: learner, turn, answered, limit: number, lease_ms: number, written: json
 call('ZADD', learners, now + lease_ms, learner)
@@ -12,7 +12,7 @@ for _, dead in ipairs(call('ZRANGE', learners, '-inf', '(' .. now, 'BYSCORE')) d
   if held[1] then call('ZADD', learners, now + LEARNER_MEMORY_MS, dead) else forget_learner(dead) end
 end
 
-local names, given, unlisted = {}, {}, {}
+local names, given, shared, unlisted = {}, {}, {}, {}
 
 local function hand_out(name)
   if given[name] then return end
@@ -37,6 +37,7 @@ for name, weight in pairs(written) do
   if holder or listings(name)[1] then
     call('ZADD', due, 'NX', now, name)
     if not holder or holder == learner or weight > 2 * (now - weighed_at > WEIGHT_MS and 0 or its_weight) then
+      if holder and holder ~= learner then shared[#shared + 1] = name end
       take_lease(name, holder, weight)
       hand_out(name)
     else
@@ -47,7 +48,10 @@ for name, weight in pairs(written) do
   end
 end
 
-for _, name in ipairs(take_all(learner, INBOX)) do hand_out(name) end
+for _, name in ipairs(take_all(learner, INBOX)) do
+  if written[name] then shared[#shared + 1] = name end
+  hand_out(name)
+end
 
 if (call('HGET', leases, turn_field(learner)) or '0') ~= answered then
   for _, name in ipairs(names_in(learner, HELD)) do
@@ -75,4 +79,4 @@ while room > 0 and looked_at < STEP_ENTRIES do
 end
 
 local doubted = call('ZRANGE', doubts, '-inf', now, 'BYSCORE', 'LIMIT', 0, 200)
-return {names, take_all(learner, LOST), #names_in(learner, HELD, 1), unlisted, doubted}
+return {names, take_all(learner, LOST), #names_in(learner, HELD, 1), shared, unlisted, doubted}

@@ -1,6 +1,8 @@
-"""A learner lets go of quiet bandits when there are many, and loses nothing by it."""
+"""A learner's visits: which writes bring one, and when a quiet bandit is let go of after it."""
 
 import asyncio
+from time import monotonic
+from unittest import mock
 
 from pullarm.engine.learning import runners
 from pullarm.engine.learning.agenda import Visit
@@ -38,3 +40,21 @@ async def test_a_large_bandit_is_unloaded_after_its_very_first_maintenance(monke
         runner = scheduler._runners.peek(NAME)
         assert runner.footprint > 50_000
         assert not runner.is_loaded
+
+
+async def test_another_workers_reward_is_news_although_this_one_wrote_too():
+    async with LocalEngine() as site:
+        await site.define(["a", "b"])
+        holder, other = Scheduler(site.store), Scheduler(site.store)
+
+        async def next_visit():
+            holder.notify({NAME: 100}, (), 0.0)
+            await holder._sync()
+            return holder._agenda.take(started + 0.1)
+
+        started = monotonic()
+        with mock.patch("pullarm.engine.learning.scheduler.monotonic", return_value=started):
+            assert not isinstance(await next_visit(), Visit)
+            other.notify({NAME: 1}, {NAME}, 0.0)
+            await other._sync()
+            assert await next_visit() == Visit(NAME, maintains=False)
