@@ -63,6 +63,15 @@ def test_regret_flattens_on_a_long_run_with_clicks_only():
     assert sum(regrets[-100:]) < sum(regrets[:30])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_visitors_who_seldom_click_get_their_best_arm_too(seed):
+    bandit, rng = Bandit("auto", 4, seed=seed), np.random.default_rng(seed)
+    rates = [[0.5, 0.3, 0.2, 0.2], [0.2, 0.3, 0.5, 0.2], [0.005, 0.02, 0.005, 0.005]]
+    for _ in range(60):
+        bandit.play(*segments(rng, rates, 400))
+    assert bandit.chances({"segment": "s2"})[1] > 0.7
+
+
 def test_it_notices_when_the_best_arms_change():
     bandit, rng = Bandit("auto", 3), np.random.default_rng(0)
     rates = np.array([[0.3, 0.1, 0.1], [0.1, 0.3, 0.1]])

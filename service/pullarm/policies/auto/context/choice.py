@@ -24,9 +24,10 @@ that may be the best then keeps a probability that is large enough for `evaluate
 arm is right, the bonus is for novelty and says nothing of doubt, so it is left out."""
 _NEGLECT = 2.0
 """The squared bonus grows with the log of how far an arm lags in data, as in MOSS (Audibert 2009)."""
-_ASPIRATION, _RESTLESSNESS = 0.6, 2.2
+_ASPIRATION, _RESTLESSNESS = 0.6, 2.5
 """Where the best known arm earns under this share of a good rate, a better one is probably being missed. The
-bonus then grows with the shortfall, as in satisficing (Tamatsukuri and Takahashi 2019)."""
+bounds then widen with the shortfall, as in satisficing (Tamatsukuri and Takahashi 2019). They stay bounds on
+the arms' own rates, so visitors who like nothing much still come to get what they like best."""
 _PRIOR_REWARDS = 1.0
 """An arm with no data is as well known as one with this many rewards."""
 _NOVELTY, _ONE_RIGHT_SOFTNESS = 0.6, 0.02
@@ -107,8 +108,8 @@ class _Candidates:
             least = np.minimum.reduce(variances, 1, keepdims=True, where=query.eligible, initial=np.inf)
             best = np.maximum.reduce(rates, 1, keepdims=True, where=query.eligible, initial=0.0)
             margins = scales * np.sqrt(variances * (1 + _NEGLECT * np.log(np.maximum(variances / least, 1))))
+            margins *= 1 + _RESTLESSNESS * np.maximum(1 - best / self._aspiration, 0)
             bonuses = sigmoid(log_odds + margins) - rates
-            bonuses += margins * (_RESTLESSNESS * np.maximum(self._aspiration - best, 0))
         values = query.by_cell(self._values)
         return rates * values + query.by_cell(self._offsets), bonuses * values
 
