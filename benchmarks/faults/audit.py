@@ -2,8 +2,10 @@
 
 import asyncio
 import json
-import math
+import time
 from collections import Counter
+
+import numpy as np
 
 from benchmarks.faults.traffic import BANDITS
 from pullarm.engine.bandit import BanditLoader
@@ -19,9 +21,11 @@ def audit(stage, ledger):
     for bandit in BANDITS:
         totals = _check_log(stage.services[0], bandit, ledger, wrong)
         logged += sum(count for (_, name), count in totals.items() if name == "decisions")
-        folded = asyncio.run(_fold_afresh(stage.store, bandit))
-        for service in stage.services:
-            for arm, live in service.arm_stats(bandit).items():
+        began = time.time()
+        readings = [service.arm_stats(bandit) for service in stage.services]
+        folded = asyncio.run(_fold_afresh(stage.store, bandit, (began, time.time())))
+        for reading in readings:
+            for arm, live in reading.items():
                 wrong["statistics differ from the log"] += any(live[n] != totals[arm, n] for n in COUNTS)
                 wrong["statistics differ from a fresh fold"] += not _alike(live, folded[arm])
     return +wrong, logged
@@ -48,14 +52,14 @@ def _check_log(service, bandit, ledger, wrong):
 
 
 def _alike(live, folded):
-    # The mean allows for rewards still on their way, so it moves a little between two readings.
-    *counts, mean = folded
-    means = live["mean_reward"] or 0, 0 if math.isnan(mean) else mean
-    return [live[name] for name in COUNTS] == counts and math.isclose(*means, abs_tol=0.02)
+    # The mean allows for rewards still on their way, so it moves while it is being read.
+    *counts, means = folded
+    is_between = min(means) - 0.002 <= (live["mean_reward"] or 0) <= max(means) + 0.002
+    return [live[name] for name in COUNTS] == counts and is_between
 
 
-async def _fold_afresh(where, name):
-    """Each arm's counts and mean from the first entry on, with no checkpoint."""
+async def _fold_afresh(where, name, moments):
+    """Each arm's counts, and its mean at each moment, from the first entry on, with no checkpoint."""
 
     async def fold(bandit):
         projections = Projections(bandit.record)
@@ -63,13 +67,16 @@ async def _fold_afresh(where, name):
             await bandit.journal.read(bandit.revision, projections.progress.position.seq, 1 << 20)
         )[0]:
             projections.fold(entries, entries[-1].position.time)
-        projections.fold([], bandit.journal.now)
-        return projections.policy.learner
+        means = []
+        for moment in moments:
+            projections.fold([], int(moment * 1000))
+            means.append(np.nan_to_num(projections.policy.learner.mean_rewards()))
+        return projections.policy.learner, np.transpose(means)
 
     store = open_store(where.get("redis_url"), where.get("data_dir"))
-    learner = await BanditLoader(store, name).run(fold)
+    learner, means = await BanditLoader(store, name).run(fold)
     await store.close()
-    tallies, means = learner.tallies.by_row(), learner.mean_rewards()
+    tallies = learner.tallies.by_row()
     return {
         arm: (tallies[row].decisions, tallies[row].rewarded, tallies[row].total_reward, means[row])
         for arm, row in learner.arm_index.rows.items()

@@ -25,7 +25,7 @@ from pullarm.store.base import (
 from pullarm.store.redis import keys, link, replicas
 from pullarm.store.redis.link import Link
 from tests.support.proxy import LossyProxy
-from tests.support.redis_servers import HOST, RedisCluster, RedisServer, SentinelGroup, wait_until
+from tests.support.redis_servers import HOST, RedisCluster, RedisServer, SentinelGroup, free_port, wait_until
 from tests.support.stores import add, create, marks_of, new_record, read_all, state_of, trim_all
 
 
@@ -238,6 +238,30 @@ async def test_writes_go_on_once_the_replica_has_been_gone_for_a_while(server, c
     monkeypatch.setattr(replicas, "GRACE_SECONDS", 0)
     await add(store, view)
     assert "lost its replicas" in caplog.text
+
+
+async def test_a_replica_that_returns_is_waited_for_from_the_next_write(server, connect, monkeypatch):
+    monkeypatch.setattr(replicas, "ASK_SECONDS", 3600)
+    with RedisServer(config=f"replicaof {HOST} {server.port}\n") as replica:
+        wait_until(lambda: server.command("INFO").get("slave0", {}).get("state") == "online")
+        replica.kill()
+        wait_until(lambda: not server.command("INFO")["connected_slaves"])
+        store = connect(server.url)
+        view = await create(store)
+        replica.start()
+        wait_until(lambda: server.command("INFO").get("slave0", {}).get("state") == "online")
+        await eventually(lambda: add(store, view))
+        replica.command("REPLICAOF", "NO", "ONE")
+        with pytest.raises(StoreUnavailable, match="0 of the 1 replicas"):
+            await add(store, view)
+
+
+async def test_a_demoted_master_vouches_for_no_claim(server, connect):
+    view = await create(connect(server.url))
+    await add(connect(server.url), view, b"x", MarkWrite(b"claim", b"", 0))
+    server.command("REPLICAOF", HOST, free_port())
+    with pytest.raises(StoreUnavailable, match="no longer the master"):
+        await connect(server.url).marks(view, [b"claim"])
 
 
 async def test_no_command_has_more_arguments_than_elasticache_serverless_takes(server, connect, monkeypatch):

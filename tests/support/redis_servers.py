@@ -110,9 +110,11 @@ class SentinelGroup(ExitStack):
         first = self.enter_context(RedisServer())
         self.servers = [first, self.enter_context(RedisServer(config=f"replicaof {HOST} {first.port}\n"))]
         wait_until(self._replicating, "the replica")
+        # After a failover, Sentinel takes up to a second to connect to the new master. With a shorter
+        # patience than that and a ping, it calls the new master down too, and promotes the stale one.
         config = (
             f"sentinel monitor {self.NAME} {HOST} {first.port} 1\n"
-            f"sentinel down-after-milliseconds {self.NAME} 1000\n"
+            f"sentinel down-after-milliseconds {self.NAME} 3000\n"
             f"sentinel failover-timeout {self.NAME} 2000\n"
         )
         self.sentinel = self.enter_context(RedisServer("--sentinel", config=config))

@@ -1,7 +1,6 @@
 """Holds a reply back until replicas have the write, so that a failover loses nothing that was acknowledged.
 
-Unless the URL sets `wait_replicas`, a master is asked every second whether it has a replica, and one is
-waited for if so.
+Unless the URL sets `wait_replicas`, a master is asked whether it has a replica, and one is waited for if so.
 """
 
 import asyncio
@@ -83,10 +82,9 @@ async def _count_replicas(link: Link, master: _Master) -> None:
     reply = await link.send(("INFO", "replication"))
     info = {} if isinstance(reply, ReplyError) else parse_info(reply)
     now, history = time.monotonic(), info.get("master_replid", "")
-    master.ask_at = now + ASK_SECONDS
     replicas = (info.get(f"slave{number}", "") for number in range(int(info.get("connected_slaves", 0))))
     if info.get("role", "master") != "master":
-        return  # It was demoted just now, and its WAIT will fail.
+        raise LinkLost(f"{link.where} is no longer the master")
     if any(map(_is_in_step, replicas)):
         master.wanted, master.alone_since = 1, None
     elif history != master.history:
@@ -97,6 +95,10 @@ async def _count_replicas(link: Link, master: _Master) -> None:
             log.warning("%s has lost its replicas, so writes go on without waiting for one", link.where)
             master.wanted, master.alone_since = 0, None
     master.history = history
+    # A backlog shows that a replica has been here or is joining. It may be promoted as soon as it is in
+    # step, as in a rolling restart, so until then every write asks.
+    expects_replica = not master.wanted and info.get("repl_backlog_active") == "1"
+    master.ask_at = now if expects_replica else now + ASK_SECONDS
 
 
 def _is_in_step(replica: str) -> bool:
