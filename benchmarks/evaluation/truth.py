@@ -64,7 +64,7 @@ def fixed_estimates(log, data, seed):
     truth = sum(shares[label] * weights[label] for label in shares) / sum(weights.values())
     (judged,) = evaluate(log, {"split": Split(weights=weights)}, Layout(), Options(seed=seed))[0]["policies"]
     names = ("replay", "ips", "snips", "dm", "dr")
-    return truth, {name: judged[name] and (judged[name]["value"], judged[name]["interval"]) for name in names}
+    return truth, {name: (each["value"], each["interval"]) for name in names if (each := judged[name])}
 
 
 def learning_estimates(log, labels):

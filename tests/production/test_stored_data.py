@@ -25,6 +25,10 @@ def check(service, expected):
             assert service.reward(name, **bandit["rewarded"]) == {"status": "duplicate"}
             assert service.reward(name, **bandit["open"]) == {"status": "recorded"}
             assert (service.stats(name)["decisions"], service.stats(name)["total_reward"]) == (30, 11)
+        else:
+            # A fixture ages. Its decisions must still be known, and then count as late.
+            late = service.http.post("/reward", json={"bandit": name, **bandit["open"]})
+            assert late.json()["code"] == "decision_expired"
         assert service.choose(name, context={"age": 30})["decision_id"]
 
 

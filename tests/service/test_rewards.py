@@ -1,6 +1,5 @@
 """Each reward counts exactly once, on its own decision."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -137,8 +136,7 @@ def test_rewards_on_one_replica_move_choices_on_the_other(service, replica):
     service.batch(
         "reward", name, [{"decision_id": c["decision_id"], "reward": c["arm"] == "b"} for c in choices]
     )
-    time.sleep(0.1)
-    assert replica.choose(name, explain=True)["probabilities"]["b"] > 0.99
+    wait_until(lambda: replica.choose(name, dry_run=True)["probabilities"]["b"] > 0.99, "b to lead")
 
 
 def test_replicas_do_not_share_random_numbers(service, replica):
