@@ -17,7 +17,6 @@ from pullarm.policies.auto.context.learning import has_model, state_of
 from pullarm.policies.auto.context.logistic import Likelihood
 from pullarm.policies.auto.context.observations import Observations
 from pullarm.policies.auto.context.predictor import Predictor
-from pullarm.policies.auto.context.sample import Sample
 from tests.support.contextual import Bandit
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -71,16 +70,6 @@ def test_visitors_who_seldom_click_get_their_best_arm_too(seed):
     for _ in range(60):
         bandit.play(*segments(rng, rates, 400))
     assert bandit.chances({"segment": "s2"})[1] > 0.7
-
-
-def test_the_first_fit_can_draw_on_the_decisions_that_tried_every_arm():
-    bandit, rng = Bandit("auto", 4), np.random.default_rng(0)
-    for _ in range(40):
-        bandit.play(*segments(rng, [[0.08, 0.04, 0.04, 0.04]] * 50, 400))
-    memory = bandit.learner.memory
-    assert not has_model(memory)
-    # Up to a quarter may still wait to be read.
-    assert Sample(memory).weights.sum() > 0.7 * 40 * 400
 
 
 def test_it_notices_when_the_best_arms_change():

@@ -38,10 +38,9 @@ _BEGIN, _END, _PROVEN = 2.0, 0.0, 4.0
 ends. Good choices earn alike in every context, so the odds may sink again although features matter."""
 _TRY = -1.0
 """Where one arm may be right, fitting begins unless the odds are below this, as waiting would cost much."""
-_SCREENED_ROWS, _FITTED_ROWS, _ROWS_AN_ARM = 5000, 2500, 8
-"""The sample's size without a model, and after merging. The first is large because a first fit needs the
-earliest rows most: only then were all arms tried on all visitors. Doubling the second saves about
-2% of the regret, for a fifth more CPU on a busy bandit."""
+_SCREENED_ROWS, _FITTED_ROWS, _ROWS_AN_ARM = 1500, 2500, 8
+"""The sample's least size without a model, and its size after merging. More rows save a few percent of the
+regret, but in the first they hide a feature that appears late, and in the second they slow each fit."""
 _MOST_CELLS, _MOST_FEATURE_BYTES = 2**21, 2**25
 _WAITING_BYTES_A_ROW, _MOST_WAITING_BYTES = 56, 2**21
 """Bounds on the contexts that wait to be read: for each row of the sample's room, and with a model."""
@@ -163,7 +162,9 @@ def _haste(memory: Memory) -> float:
 
 
 def _room(memory: Memory, sample: Sample) -> int:
-    rows = max(_FITTED_ROWS if has_model(memory) else _SCREENED_ROWS, _ROWS_AN_ARM * memory.rows)
+    """An older bandit screens more rows at once, to find fainter effects."""
+    rows = min(max(_SCREENED_ROWS, state_of(memory)["outcomes"] / 16), 2 * _FITTED_ROWS)
+    rows = max(_FITTED_ROWS if has_model(memory) else rows, _ROWS_AN_ARM * memory.rows)
     share = _MOST_FEATURE_BYTES / (ArmFeatures(memory).nbytes + 1)
     return int(min(rows, _MOST_CELLS / (sample.encoder.numeric + 1), share * (len(sample.rows) + 1)))
 
